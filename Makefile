@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-LAST_RELEASE := 103b1fa
+LAST_RELEASE := 0051290
 RELEASED := .venv/release-$(LAST_RELEASE)
 install_debian = dpkg --status $(1) >/dev/null 2>&1 || { apt-get update -qq && \
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1); }

@@ -1,3 +1,3 @@
 """Node repair and Argo CD self-heal under one budget and one circuit breaker."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

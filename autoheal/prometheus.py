@@ -14,6 +14,7 @@ from autoheal.plugin import OutcomeUnknown, Rejected, read_secret
 from autoheal.plugin._http import SendOnce
 
 MAX_POINTS = 11_000  # of one series in one query: Prometheus refuses more
+_REMARK = "PromQL info: "  # says nothing of missing data; a server with no `infos` puts it among the warnings
 
 
 class TooCostly(Failure):
@@ -35,45 +36,40 @@ class _Answer(msgspec.Struct, rename="camel"):
     data: _Data | None = None
     error: str = ""
     error_type: str = ""
-    warnings: list[str] | None = None
-
-
-@dataclass(frozen=True)
-class Result:
-    series: list[Series]
-    warnings: list[str]  # the result may be incomplete, as when Thanos cannot reach one of its stores
+    warnings: list[str] | None = None  # as when Thanos cannot reach one of its stores
+    is_partial: bool = False  # the same in VictoriaMetrics
 
 
 @dataclass(frozen=True)
 class Prometheus:
-    """Each method raises a Failure whose text names the cause, and is the same each time for one cause."""
+    """Each method returns a whole answer, or raises a Failure whose text is always the same for one cause."""
 
     url: str
     timeout: timedelta
     token_file: str = ""
     ca_file: str = ""
 
-    def query(self, expression: str) -> Result:
+    def query(self, expression: str) -> list[Series]:
         return self._ask("query", {"query": expression})
 
     def query_range(
         self, expression: str, times: range, points: int = MAX_POINTS
-    ) -> Iterator[tuple[int, Result]]:
-        """Evaluate at these Unix times, in pieces of at most `points`. Yield each with its last time."""
+    ) -> Iterator[tuple[range, list[Series]]]:
+        """Evaluate at these Unix times, in pieces of at most `points`. Yield each with its series."""
         points = min(points, MAX_POINTS)
         while piece := times[:points]:
             parameters = {"query": expression, "start": piece[0], "end": piece[-1], "step": piece.step}
             try:
-                result = self._ask("query_range", parameters)
+                series = self._ask("query_range", parameters)
             except TooCostly:
                 if len(piece) == 1:
                     raise
                 points = max(1, len(piece) // 4)
             else:
-                yield piece[-1], result
+                yield piece, series
                 times = times[points:]
 
-    def _ask(self, route: str, parameters: Mapping[str, Any]) -> Result:
+    def _ask(self, route: str, parameters: Mapping[str, Any]) -> list[Series]:
         response = self._get(route, parameters)
         if response.status_code == 504:
             raise TooCostly(f"{self.url} answered 504: the query took too long")
@@ -91,7 +87,11 @@ class Prometheus:
             series = msgspec.json.decode(answer.data.result, type=list[Series] | None)
         except msgspec.MsgspecError:
             raise Failure(f"{self.url} answered {response.status_code}, and not as Prometheus does") from None
-        return Result(series or [], answer.warnings or [])
+        doubts = [each for each in answer.warnings or () if not each.startswith(_REMARK)]
+        if doubts or answer.is_partial:
+            cause = min(doubts or ["it is marked as partial, so a storage node did not answer"])
+            raise Failure(f"the answer of {self.url} may be incomplete: {cause}")
+        return series or []
 
     def _get(self, route: str, parameters: Mapping[str, Any]) -> requests.Response:
         try:

@@ -11,3 +11,8 @@ def some(names: Sequence[str], limit: int = 3, separator: str = ", ") -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def first_few(names: Sequence[str]) -> str:
+    """List names that may have commas in them."""
+    return some(names, separator="; ")

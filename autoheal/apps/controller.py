@@ -1,13 +1,13 @@
-"""The app controller: observe, decide, record the intent, act. All rules are in the policy."""
+"""The app controller: observe, decide, record the intent, act. All rules are in rules.py."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from autoheal.apps import policy
+from autoheal.apps import rules
 from autoheal.apps.argocd.client import Argo
-from autoheal.apps.reconciliation import PatchResult, Reconciliation
+from autoheal.apps.decision import Decision, PatchResult
 from autoheal.apps.snapshot import Observation, Snapshot, observe
 from autoheal.budget import account as accounts
 from autoheal.budget.store import BudgetStore
@@ -88,14 +88,14 @@ class AppController(Controller[AppIncident]):
             elif cache.synced:
                 self._ask_for_list(namespace)
         self._observations = observe(self._observations, apps, readable, now)
-        rules, node_count = self._config.budget, self._budget.node_count
+        budget, node_count = self._config.budget, self._budget.node_count
         return Snapshot(
             self._config,
             now,
             self._observations,
             self._incidents.view().items,
             self._budget.current(),
-            limit=(rules.limit or 0) if node_count is None else rules.limit_for(node_count),
+            limit=(budget.limit or 0) if node_count is None else budget.limit_for(node_count),
             readable=readable,
         )
 
@@ -103,49 +103,54 @@ class AppController(Controller[AppIncident]):
         for each in snapshot.current_observations():
             uid = each.app.uid
             self._writes.run_again_at(each.drift_confirmed_at if each.app.mode else None)
-            if snapshot.open_incident(uid) or not (cause := policy.cause_for_incident(snapshot, each)):
+            if snapshot.open_incident(uid) or not (cause := rules.cause_for_incident(snapshot, each)):
                 each.mark_counted()  # an incident keeps its own count
             elif self._writes.allows(Lane.ROUTINE, uid):
                 with self._step(Lane.ROUTINE, uid):
-                    self._store_incident(snapshot, policy.new_incident(snapshot, each, cause))
+                    self._store_incident(snapshot, rules.new_incident(snapshot, each, cause))
 
     def _reconcile(self, snapshot: Snapshot, incident: AppIncident) -> None:
-        rec = self._decide(snapshot, incident)
-        self._note_result(rec)
-        acts = rec.patch or rec.account is not snapshot.account
+        decision = self._decide(snapshot, incident)
+        self._writes.run_again_at(decision.requeue_at)
+        self._note_error(decision.stored, decision.error)
+        acts = decision.patch or decision.account is not snapshot.account
         if acts:
-            lane = Lane.RETRY if rec.patch and rec.patch_result and rec.patch_result.error else Lane.ACTION
+            lane = (
+                Lane.RETRY
+                if decision.patch and decision.patch_result and decision.patch_result.error
+                else Lane.ACTION
+            )
         else:
-            lane = Lane.CLOSE if rec.status.closed_at else Lane.ROUTINE
-        if rec.incident == incident and not acts:
+            lane = Lane.CLOSE if decision.status.closed_at else Lane.ROUTINE
+        if decision.incident == incident and not acts:
             self._forget_report(incident)
         elif self._writes.allows(lane, incident.name):
             with self._step(lane, incident.name):
-                self._act(snapshot, rec)
+                self._act(snapshot, decision)
 
-    def _decide(self, snapshot: Snapshot, incident: AppIncident) -> Reconciliation:
+    def _decide(self, snapshot: Snapshot, incident: AppIncident) -> Decision:
         """Ask the policy, and read the sync windows only if it needs them."""
-        rec = policy.decide(snapshot, incident, self._results.get(incident.name))
-        if not rec.needs_windows:
-            return rec
+        decision = rules.decide(snapshot, incident, self._results.get(incident.name))
+        if not decision.needs_windows:
+            return decision
         try:
             windows = self._argo.sync_windows(snapshot.observations[incident.target_uid].app, snapshot.now)
         except ApiError:
             raise  # the API server does not answer, which is no fault of this incident
         except Exception as error:
-            return policy.hold_for_error(rec, error)
-        return policy.decide(snapshot, incident, rec.patch_result, windows)
+            return rules.hold_for_error(decision, error)
+        return rules.decide(snapshot, incident, decision.patch_result, windows)
 
-    def _act(self, snapshot: Snapshot, rec: Reconciliation) -> None:
+    def _act(self, snapshot: Snapshot, decision: Decision) -> None:
         """Write the budget, then the incident, then the Application: a crash in between repeats nothing."""
-        incident = rec.stored
-        if rec.account is not snapshot.account and not self._store_account(snapshot, rec.account):
-            rec = self._decide(snapshot, incident)  # the snapshot now says that nothing can be charged
-        if rec.incident != incident:
-            incident = self._store_incident(snapshot, rec.incident)
+        incident = decision.stored
+        if decision.account is not snapshot.account and not self._store_account(snapshot, decision.account):
+            decision = self._decide(snapshot, incident)  # the snapshot now says that nothing can be charged
+        if decision.incident != incident:
+            incident = self._store_incident(snapshot, decision.incident)
         self._forget_report(incident)
-        if rec.patch:
-            result = self._argo.carry_out(rec.patch, incident, snapshot.now)
+        if decision.patch:
+            result = self._argo.carry_out(decision.patch, incident, snapshot.now)
             # The wait for a retry counts from the failure, which may have taken a whole timeout.
             self._results[incident.name] = replace(result, at=self._clock()) if result.error else result
             self._writes.run_again_at(snapshot.now + SOON)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from autoheal.apps.argocd.app import App
 from autoheal.apps.argocd.operation import Operation
-from autoheal.apps.reconciliation import PatchKind, Reconciliation
+from autoheal.apps.decision import Decision, PatchKind
 from autoheal.apps.snapshot import Observation
 from autoheal.records.app_incident import AppEvent, AppReason, Heal, HealOutcome
 from autoheal.records.holds import Hold
@@ -14,153 +14,153 @@ IN_FLIGHT = (HealOutcome.REQUESTED, HealOutcome.RUNNING)
 SUCCESSFUL = (HealOutcome.SUCCEEDED, HealOutcome.UNCHANGED)
 
 
-def count(rec: Reconciliation, observation: Observation) -> tuple[Reconciliation, Hold | None]:
+def count(decision: Decision, observation: Observation) -> tuple[Decision, Hold | None]:
     """Bring the counts up to date. Also return the hold, if any, that a heal by Argo CD has just bypassed."""
     app, operation, bypassed = observation.app, observation.app.operation, None
-    if (heal := rec.status.last_heal) and heal.outcome in IN_FLIGHT:
-        rec = _follow_own_heal(rec, heal, operation)
-    heals = app.heals_since(rec.status.counted)
-    if heals and rec.snapshot.budget_problem:  # they are counted later, when they can be charged
-        return rec, rec.find_hold(rec.status.heals + 1)
+    if (heal := decision.status.last_heal) and heal.outcome in IN_FLIGHT:
+        decision = _follow_own_heal(decision, heal, operation)
+    heals = app.heals_since(decision.status.counted)
+    if heals and decision.snapshot.budget_problem:  # they are counted later, when they can be charged
+        return decision, decision.find_hold(decision.status.heals + 1)
     if operation and operation.ended:
         # A dry run goes on as if it had stopped Argo CD.
-        if not (rec.dry_run and (rec.status.paused_at or rec.status.held_since)):
-            rec, bypassed = _count_argo_heals(rec, operation, heals)
-        rec = rec.with_status(counted=operation.counted)
-    if observation.is_drifting(rec.now):
-        rec = rec.with_status(resources=app.drifted, stable_since=None)
-        rec = _judge_last_heal(rec, observation.drift_noticed_at or rec.now)
-    elif rec.status.held_since and app.sync_status == "Synced":
-        rec = _credit_if_stable(rec)
-    return rec, bypassed
+        if not (decision.dry_run and (decision.status.paused_at or decision.status.held_since)):
+            decision, bypassed = _count_argo_heals(decision, operation, heals)
+        decision = decision.with_status(counted=operation.counted)
+    if observation.is_drifting(decision.now):
+        decision = decision.with_status(resources=app.drifted, stable_since=None)
+        decision = _judge_last_heal(decision, observation.drift_noticed_at or decision.now)
+    elif decision.status.held_since and app.sync_status == "Synced":
+        decision = _credit_if_stable(decision)
+    return decision, bypassed
 
 
-def request(rec: Reconciliation, what: str) -> Reconciliation:
+def request(decision: Decision, what: str) -> Decision:
     """Count and charge a new heal of our own."""
-    number = rec.status.heals + 1
-    outcome, verb = (HealOutcome.DRY_RUN, "would sync") if rec.dry_run else (HealOutcome.REQUESTED, "syncing")
-    heal = Heal(at=rec.now, outcome=outcome, request_id=rec.claim(number).id)
-    rec = rec.with_grant(number).with_status(heals=number, last_heal=heal)
-    return rec.with_entry(AppEvent.HEAL_REQUESTED, f"Heal {number}: {verb} {what}.")
+    number = decision.status.heals + 1
+    outcome, verb = (
+        (HealOutcome.DRY_RUN, "would sync") if decision.dry_run else (HealOutcome.REQUESTED, "syncing")
+    )
+    heal = Heal(at=decision.now, outcome=outcome, request_id=decision.claim(number).id)
+    decision = decision.with_grant(number).with_status(heals=number, last_heal=heal)
+    return decision.with_entry(AppEvent.HEAL_REQUESTED, f"Heal {number}: {verb} {what}.")
 
 
-def withdraw(rec: Reconciliation) -> Reconciliation:
+def withdraw(decision: Decision) -> Decision:
     """Cancel and refund a heal of our own that never started."""
-    number = rec.status.heals
-    rec = rec.with_refund(number).with_status(last_heal=None, heals=number - 1)
+    number = decision.status.heals
+    decision = decision.with_refund(number).with_status(last_heal=None, heals=number - 1)
     message = f"Heal {number} was not started, so its points are refunded."
-    return rec.with_entry(AppEvent.HEAL_WITHDRAWN, message)
+    return decision.with_entry(AppEvent.HEAL_WITHDRAWN, message)
 
 
-def withdraw_if_overtaken(rec: Reconciliation, app: App) -> Reconciliation:
+def withdraw_if_overtaken(decision: Decision, app: App) -> Decision:
     """Withdraw our heal if it was not sent because another sync came first."""
-    result, heal = rec.patch_result, rec.status.last_heal
+    result, heal = decision.patch_result, decision.status.last_heal
     unsent = result and result.kind is PatchKind.HEAL and not (result.applied or result.error)
     running = app.operation and app.operation.request_id
     if unsent and heal and heal.outcome is HealOutcome.REQUESTED and running != heal.request_id:
-        return withdraw(rec)
-    return rec
+        return withdraw(decision)
+    return decision
 
 
-def give_up_trial_if_stuck(rec: Reconciliation, app: App) -> Reconciliation:
+def give_up_trial_if_stuck(decision: Decision, app: App) -> Decision:
     """Give up the breaker's trial if its sync does not end, because the trial holds every other app."""
-    last = rec.status.last_heal
-    began = max(filter(None, (last.at if last else None, rec.status.let_go_at)), default=None)
+    last = decision.status.last_heal
+    began = max(filter(None, (last.at if last else None, decision.status.let_go_at)), default=None)
     if not (app.healing and began):
-        return rec
-    due = began + rec.config.stable_after
-    return rec.with_requeue(due) if rec.now < due else rec.without_trial()
+        return decision
+    due = began + decision.config.stable_after
+    return decision.with_requeue(due) if decision.now < due else decision.without_trial()
 
 
-def _follow_own_heal(rec: Reconciliation, heal: Heal, operation: Operation | None) -> Reconciliation:
+def _follow_own_heal(decision: Decision, heal: Heal, operation: Operation | None) -> Decision:
     if operation and operation.request_id == heal.request_id:
-        rec = _with_last_heal(rec, outcome=HealOutcome.RUNNING)
+        decision = _with_last_heal(decision, outcome=HealOutcome.RUNNING)
         if operation.ended:
-            rec = _record_end(rec.with_status(counted=operation.counted), operation, "autoheal")
-        return rec
-    if not operation or operation.identity != rec.status.counted.operation:
+            decision = _record_end(decision.with_status(counted=operation.counted), operation, "autoheal")
+        return decision
+    if not operation or operation.identity != decision.status.counted.operation:
         # Another sync came before we saw how ours ended, or whether it began. Its charge stays.
-        return rec.with_status(last_heal=None)
+        return decision.with_status(last_heal=None)
     if heal.outcome is not HealOutcome.RUNNING:
-        return rec
+        return decision
     # For a while, our cache of the app may be older than the record, which the last leader wrote.
-    due = heal.at + rec.config.stable_after
-    return rec.with_requeue(due) if rec.now < due else rec.with_status(last_heal=None)
+    due = heal.at + decision.config.stable_after
+    return decision.with_requeue(due) if decision.now < due else decision.with_status(last_heal=None)
 
 
-def _count_argo_heals(
-    rec: Reconciliation, operation: Operation, heals: int
-) -> tuple[Reconciliation, Hold | None]:
+def _count_argo_heals(decision: Decision, operation: Operation, heals: int) -> tuple[Decision, Hold | None]:
     bypassed = None
     # Only the last heal's times are known. The others are dated as early as they can have ended.
-    earliest = rec.status.last_heal.at if rec.status.last_heal else None
+    earliest = decision.status.last_heal.at if decision.status.last_heal else None
     for left in reversed(range(min(heals, MAX_MISSED_HEALS))):
         changed = operation.changed or left > 0
-        rec = rec.with_status(resources=operation.resources or rec.status.resources)
+        decision = decision.with_status(resources=operation.resources or decision.status.resources)
         # One heal that changed nothing does not show that the heal before it was undone. Two in a row do.
-        if changed or rec.outcome is HealOutcome.UNCHANGED:
-            rec = _judge_last_heal(rec, operation.started_at or rec.now)
-        number = rec.status.heals + 1
-        if changed and not rec.status.paused_at:  # a reverted pause costs no more than one that works
-            bypassed = bypassed or rec.find_hold(number)
+        if changed or decision.outcome is HealOutcome.UNCHANGED:
+            decision = _judge_last_heal(decision, operation.started_at or decision.now)
+        number = decision.status.heals + 1
+        if changed and not decision.status.paused_at:  # a reverted pause costs no more than one that works
+            bypassed = bypassed or decision.find_hold(number)
             # A heal that bypassed a hold must not become the breaker's trial.
-            rec = rec.with_charge(number) if bypassed else rec.with_grant(number)
-        at = earliest if left else rec.now
+            decision = decision.with_charge(number) if bypassed else decision.with_grant(number)
+        at = earliest if left else decision.now
         heal = Heal(at=at, outcome=HealOutcome.SUCCEEDED) if at else None
-        rec = rec.with_status(heals=number, last_heal=heal)
-    return (_record_end(rec, operation, "Argo CD") if heals else rec), bypassed
+        decision = decision.with_status(heals=number, last_heal=heal)
+    return (_record_end(decision, operation, "Argo CD") if heals else decision), bypassed
 
 
-def _record_end(rec: Reconciliation, operation: Operation, started_by: str) -> Reconciliation:
-    number, what = rec.status.heals, ", ".join(rec.status.resources)
-    ended_at = min(operation.finished_by or rec.now, rec.now)
-    rec = _with_last_heal(rec.with_status(stable_since=None), at=ended_at)
+def _record_end(decision: Decision, operation: Operation, started_by: str) -> Decision:
+    number, what = decision.status.heals, ", ".join(decision.status.resources)
+    ended_at = min(operation.finished_by or decision.now, decision.now)
+    decision = _with_last_heal(decision.with_status(stable_since=None), at=ended_at)
     if not operation.succeeded:
-        return _count_failure(rec, HealOutcome.FAILED, f"failed: {operation.error.rstrip('.')}")
+        return _count_failure(decision, HealOutcome.FAILED, f"failed: {operation.error.rstrip('.')}")
     if operation.changed:
-        rec, effect = _with_last_heal(rec, outcome=HealOutcome.SUCCEEDED), f"restored {what}"
+        decision, effect = _with_last_heal(decision, outcome=HealOutcome.SUCCEEDED), f"restored {what}"
     else:
-        rec = _with_last_heal(rec, outcome=HealOutcome.UNCHANGED).with_refund(number)
+        decision = _with_last_heal(decision, outcome=HealOutcome.UNCHANGED).with_refund(number)
         effect = "changed nothing and is free"
     # After a reverted pause the heals never end, and they would push the pause off the timeline.
-    if rec.status.paused_at and rec.status.reason == AppReason.PAUSE_REVERTED:
-        return rec
-    return rec.with_entry(AppEvent.HEALED, f"Heal {number}, started by {started_by}, {effect}.")
+    if decision.status.paused_at and decision.status.reason == AppReason.PAUSE_REVERTED:
+        return decision
+    return decision.with_entry(AppEvent.HEALED, f"Heal {number}, started by {started_by}, {effect}.")
 
 
-def _judge_last_heal(rec: Reconciliation, drifted_by: datetime) -> Reconciliation:
+def _judge_last_heal(decision: Decision, drifted_by: datetime) -> Decision:
     """Count the last heal as failed, but only if the drift is known to have come back within stableAfter."""
-    heal = rec.status.last_heal
+    heal = decision.status.last_heal
     if not heal or heal.outcome not in SUCCESSFUL:
-        return rec
-    if rec.status.paused_at or drifted_by < heal.at + rec.config.stable_after:
-        what = ", ".join(rec.status.resources)
-        return _count_failure(rec, HealOutcome.UNDONE, f"did not last: the drift in {what} is back")
-    return _forget_failures(rec)
+        return decision
+    if decision.status.paused_at or drifted_by < heal.at + decision.config.stable_after:
+        what = ", ".join(decision.status.resources)
+        return _count_failure(decision, HealOutcome.UNDONE, f"did not last: the drift in {what} is back")
+    return _forget_failures(decision)
 
 
-def _credit_if_stable(rec: Reconciliation) -> Reconciliation:
+def _credit_if_stable(decision: Decision) -> Decision:
     """Count a heal that lasted as a success, although the incident cannot close while the app is held."""
-    heal = rec.status.last_heal
-    if not heal or heal.outcome not in SUCCESSFUL or rec.snapshot.budget_problem:
-        return rec
-    if rec.now < (due := heal.at + rec.config.stable_after):
-        return rec.with_requeue(due)
-    return _forget_failures(rec.with_breaker_result(succeeded=True))
+    heal = decision.status.last_heal
+    if not heal or heal.outcome not in SUCCESSFUL or decision.snapshot.budget_problem:
+        return decision
+    if decision.now < (due := heal.at + decision.config.stable_after):
+        return decision.with_requeue(due)
+    return _forget_failures(decision.with_breaker_result(succeeded=True))
 
 
-def _count_failure(rec: Reconciliation, outcome: HealOutcome, how: str) -> Reconciliation:
-    rec = _with_last_heal(rec, outcome=outcome)
-    if rec.status.paused_at:
-        return rec
-    rec = rec.with_status(failures=rec.status.failures + 1, failed_at=rec.now)
-    return rec.with_entry(AppEvent.HEAL_FAILED, f"Heal {rec.status.heals} {how}.")
+def _count_failure(decision: Decision, outcome: HealOutcome, how: str) -> Decision:
+    decision = _with_last_heal(decision, outcome=outcome)
+    if decision.status.paused_at:
+        return decision
+    decision = decision.with_status(failures=decision.status.failures + 1, failed_at=decision.now)
+    return decision.with_entry(AppEvent.HEAL_FAILED, f"Heal {decision.status.heals} {how}.")
 
 
-def _forget_failures(rec: Reconciliation) -> Reconciliation:
-    return rec.with_status(last_heal=None, failures=0, failed_at=None, probation=False)
+def _forget_failures(decision: Decision) -> Decision:
+    return decision.with_status(last_heal=None, failures=0, failed_at=None, probation=False)
 
 
-def _with_last_heal(rec: Reconciliation, **changes: object) -> Reconciliation:
-    heal = rec.status.last_heal
-    return rec.with_status(last_heal=heal.replace(**changes)) if heal else rec
+def _with_last_heal(decision: Decision, **changes: object) -> Decision:
+    heal = decision.status.last_heal
+    return decision.with_status(last_heal=heal.replace(**changes)) if heal else decision

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from autoheal.apps.argocd.app import App
 from autoheal.apps.argocd.parents import remedy
-from autoheal.apps.reconciliation import PatchKind, Reconciliation
+from autoheal.apps.decision import Decision, PatchKind
 from autoheal.reconcile.writes import RETRY_AFTER_REFUSAL
 from autoheal.records.app_incident import AppEvent, AppIncidentStatus, Mode, Suspension
 from autoheal.records.base import with_entry
@@ -13,53 +13,53 @@ from autoheal.records.base import with_entry
 WAIT_FOR_REVERT = timedelta(seconds=10)
 
 
-def suspend(rec: Reconciliation, app: App) -> Reconciliation:
+def suspend(decision: Decision, app: App) -> Decision:
     """Switch selfHeal off, but not again after a revert: we would only be fighting the app's parent."""
-    state = rec.status.self_heal
+    state = decision.status.self_heal
     if state is Suspension.RETURNING and not app.self_heal:
-        return request_patch(rec, PatchKind.RESTORE)
-    if rec.dry_run or state in (Suspension.TAKEN, Suspension.REVERTED):
-        return rec
+        return request_patch(decision, PatchKind.RESTORE)
+    if decision.dry_run or state in (Suspension.TAKEN, Suspension.REVERTED):
+        return decision
     if state is not Suspension.TAKING:
-        rec = rec.with_status(self_heal=Suspension.TAKING, annotated=app.annotated)
-    return request_patch(rec, PatchKind.SUSPEND)
+        decision = decision.with_status(self_heal=Suspension.TAKING, annotated=app.annotated)
+    return request_patch(decision, PatchKind.SUSPEND)
 
 
-def restore(rec: Reconciliation) -> Reconciliation:
+def restore(decision: Decision) -> Decision:
     """Switch selfHeal back on, if we switched it off."""
-    if not rec.status.owes_self_heal:
-        return rec
-    return request_patch(rec.with_status(self_heal=Suspension.RETURNING), PatchKind.RESTORE)
+    if not decision.status.owes_self_heal:
+        return decision
+    return request_patch(decision.with_status(self_heal=Suspension.RETURNING), PatchKind.RESTORE)
 
 
-def request_patch(rec: Reconciliation, kind: PatchKind) -> Reconciliation:
+def request_patch(decision: Decision, kind: PatchKind) -> Decision:
     """Ask for a patch, or wait if the same patch has just been refused."""
-    result = rec.patch_result
-    if result and result.error and result.kind is kind and rec.now < result.at + RETRY_AFTER_REFUSAL:
-        return rec.with_requeue(result.at + RETRY_AFTER_REFUSAL)
-    return rec.replace(patch=kind)
+    result = decision.patch_result
+    if result and result.error and result.kind is kind and decision.now < result.at + RETRY_AFTER_REFUSAL:
+        return decision.with_requeue(result.at + RETRY_AFTER_REFUSAL)
+    return decision.replace(patch=kind)
 
 
-def record_patch_result(rec: Reconciliation) -> Reconciliation:
+def record_patch_result(decision: Decision) -> Decision:
     """Record the result of the last patch."""
-    result, status = rec.patch_result, rec.status
+    result, status = decision.patch_result, decision.status
     if result is None:
-        return rec
+        return decision
     if result.error:
         # While selfHeal cannot be switched off, Argo CD's heals come between the refusals.
         repeated = result.kind is PatchKind.SUSPEND and status.has_entry_since_stop(AppEvent.PATCH_REFUSED)
         if repeated or status.timeline[-1].event == AppEvent.PATCH_REFUSED:
-            return rec
-        return rec.with_entry(AppEvent.PATCH_REFUSED, result.error)
+            return decision
+        return decision.with_entry(AppEvent.PATCH_REFUSED, result.error)
     if result.kind is PatchKind.SUSPEND and status.self_heal is Suspension.TAKING:
         if not result.applied:
-            return rec.with_status(self_heal=None)
-        rec = rec.with_status(self_heal=Suspension.TAKEN)
-        return rec.with_entry(AppEvent.SELF_HEAL_TAKEN, "selfHeal is off. New commits still deploy.")
+            return decision.with_status(self_heal=None)
+        decision = decision.with_status(self_heal=Suspension.TAKEN)
+        return decision.with_entry(AppEvent.SELF_HEAL_TAKEN, "selfHeal is off. New commits still deploy.")
     if result.kind is PatchKind.RESTORE and status.self_heal is Suspension.RETURNING:
-        status = after_restore(status, rec.now, switched_on=result.applied)
-        return rec.replace(incident=rec.incident.replace(status=status))
-    return rec
+        status = after_restore(status, decision.now, switched_on=result.applied)
+        return decision.replace(incident=decision.incident.replace(status=status))
+    return decision
 
 
 def after_restore(status: AppIncidentStatus, now: datetime, *, switched_on: bool) -> AppIncidentStatus:
@@ -68,25 +68,27 @@ def after_restore(status: AppIncidentStatus, now: datetime, *, switched_on: bool
     return status.replace(self_heal=None, timeline=timeline if switched_on else status.timeline)
 
 
-def mode_of(rec: Reconciliation, app: App) -> Mode | None:
+def mode_of(decision: Decision, app: App) -> Mode | None:
     """Return the mode that the app would have if we had not switched its selfHeal off."""
-    if not rec.status.owes_self_heal or not app.eligible or app.self_heal:
+    if not decision.status.owes_self_heal or not app.eligible or app.self_heal:
         return app.mode
-    return Mode.MANAGED if app.annotated and not rec.status.annotated else Mode.OBSERVED
+    return Mode.MANAGED if app.annotated and not decision.status.annotated else Mode.OBSERVED
 
 
-def notice_revert(rec: Reconciliation, app: App) -> Reconciliation:
+def notice_revert(decision: Decision, app: App) -> Decision:
     """Record that someone else has switched selfHeal back on."""
-    if rec.status.self_heal is Suspension.TAKEN and app.self_heal:
-        rec = rec.with_status(self_heal=Suspension.REVERTED)
-        return rec.with_entry(AppEvent.PAUSE_REVERTED, explain_revert(app))
+    if decision.status.self_heal is Suspension.TAKEN and app.self_heal:
+        decision = decision.with_status(self_heal=Suspension.REVERTED)
+        return decision.with_entry(AppEvent.PAUSE_REVERTED, explain_revert(app))
     # Making the app Managed is one of the remedies that we suggest.
-    return forget_revert(rec) if rec.status.mode is Mode.MANAGED else rec
+    return forget_revert(decision) if decision.status.mode is Mode.MANAGED else decision
 
 
-def forget_revert(rec: Reconciliation) -> Reconciliation:
+def forget_revert(decision: Decision) -> Decision:
     """Allow one more suspension, because the app's parent may have been corrected."""
-    return rec.with_status(self_heal=None) if rec.status.self_heal is Suspension.REVERTED else rec
+    return (
+        decision.with_status(self_heal=None) if decision.status.self_heal is Suspension.REVERTED else decision
+    )
 
 
 def explain_revert(app: App) -> str:
@@ -94,19 +96,19 @@ def explain_revert(app: App) -> str:
     return f"{undone} {remedy(app.parent)}"
 
 
-def announce_stop(rec: Reconciliation) -> Reconciliation:
+def announce_stop(decision: Decision) -> Decision:
     """Write AppPaused or AppHeld on the timeline, once for each pause or hold, when heals have stopped."""
-    status, event = rec.status, rec.status.stop_event
+    status, event = decision.status, decision.status.stop_event
     if not event or status.has_entry_since_stop(event):
-        return rec
+        return decision
     # After the clock was set back, the entry would look older than the stop, and be written again.
-    if rec.now < (stopped_at := status.paused_at or status.held_since or rec.now):
-        return rec.with_requeue(stopped_at)
-    if status.mode is Mode.OBSERVED and not rec.dry_run:
+    if decision.now < (stopped_at := status.paused_at or status.held_since or decision.now):
+        return decision.with_requeue(stopped_at)
+    if status.mode is Mode.OBSERVED and not decision.dry_run:
         if status.self_heal is not Suspension.TAKEN:
-            return rec
+            return decision
         suspended_at = [each.at for each in status.timeline if each.event == AppEvent.SELF_HEAL_TAKEN]
-        if suspended_at and rec.now < (due := suspended_at[-1] + WAIT_FOR_REVERT):
-            return rec.with_requeue(due)
+        if suspended_at and decision.now < (due := suspended_at[-1] + WAIT_FOR_REVERT):
+            return decision.with_requeue(due)
     cause = f"{status.reason}: " if event is AppEvent.APP_HELD else ""
-    return rec.with_entry(event, cause + status.message)
+    return decision.with_entry(event, cause + status.message)

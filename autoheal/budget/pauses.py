@@ -11,10 +11,10 @@ def in_force(pause: Pause, now: datetime) -> bool:
     return pause.until is None or now < pause.until
 
 
-def hold(spec: BudgetSpec, now: datetime, *targets: str, uid: str = "") -> Hold | None:
+def hold(spec: BudgetSpec, now: datetime, *targets: str) -> Hold | None:
     """Return the hold of the longest pause that covers everything or one of these targets."""
     found: list[tuple[str, Pause]] = [("", spec.pause)] if spec.pause else []
-    found += [(p.target, p) for p in spec.paused_targets if p.target in targets and p.uid in ("", uid)]
+    found += [(p.target, p) for p in spec.paused_targets if p.target in targets]
     found = [(target, pause) for target, pause in found if in_force(pause, now)]
     if not found:
         return None

@@ -10,18 +10,14 @@ from typer import Argument, Option, confirm
 from autoheal.cli.options import AnyNamespace, Kubeconfig, KubeContext, Namespace, Reason, cluster_of
 from autoheal.cli.output import note, printable
 from autoheal.errors import BadInput, flag_value
+from autoheal.records.actions import MACHINE_ACTIONS, Action
+from autoheal.records.events import request_for
 from autoheal.records.targets import Target, parse_target
 
 MAX_REASON = 500
 
-
-class Step(StrEnum):
-    FENCE = "fence"
-    REBOOT = "reboot"
-    REPLACE = "replace"
-
-
-_EFFECTS = {Step.FENCE: "Power off", Step.REBOOT: "Hard-reset", Step.REPLACE: "Destroy and replace"}
+# The values of --action.
+Step = StrEnum("Step", {action.name: action.lower() for action in MACHINE_ACTIONS})  # type: ignore[misc]
 
 
 def pause(
@@ -92,9 +88,8 @@ def approve(
 ) -> None:
     """Approve a node's next step, where the config has requireApproval. All other holds still apply."""
     from autoheal.operations.approve import approve
-    from autoheal.records.incident import Action
 
-    chosen, wanted = parse_target(target, "node"), Action(action.value.capitalize()) if action else None
+    chosen, wanted = parse_target(target, "node"), Action[action.name] if action else None
     approve(cluster_of(kubeconfig, context, namespace), chosen, wanted, _checked(reason), note)
 
 
@@ -109,9 +104,8 @@ def repair(
 ) -> None:
     """Ask the controller to fence, reboot or replace a node now, despite its waits and holds."""
     from autoheal.operations.repair import node_to_repair, repair
-    from autoheal.records.incident import Action
 
-    name, wanted = parse_target(target, "node").name, Action(action.value.capitalize())
+    name, wanted = parse_target(target, "node").name, Action[action.name]
     reason = _checked(reason)
     if not yes and not sys.stdin.isatty():
         raise BadInput(f"there is no terminal on which to confirm the {wanted.noun}: pass --yes")
@@ -120,7 +114,7 @@ def repair(
     if not yes:
         kind = f"{'HEALTHY' if node.healthy else 'unhealthy'}{' CONTROL-PLANE' if node.control_plane else ''}"
         machine = f"the machine of {kind} node {node.name} (pool {node.pool})"
-        question = f"{_EFFECTS[action]} {machine} in the cluster at {cluster.client.server}?"
+        question = f"{request_for(wanted).effect} {machine} in the cluster at {cluster.client.server}?"
         confirm(printable(question), abort=True, err=True)
     repair(cluster, node, wanted, reason, note)
 

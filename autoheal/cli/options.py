@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from autoheal.cli.chosen import remember
+
 if TYPE_CHECKING:
     from autoheal.operations.cluster import Cluster
 
@@ -16,14 +18,26 @@ class Format(StrEnum):
 
 
 Kubeconfig = Annotated[
-    str | None, Option("--kubeconfig", metavar="FILE", help="Default: $KUBECONFIG, or ~/.kube/config.")
+    str | None,
+    Option(
+        "--kubeconfig", metavar="FILE", callback=remember, help="Default: $KUBECONFIG, or ~/.kube/config."
+    ),
 ]
-KubeContext = Annotated[str | None, Option("--context", metavar="NAME", help="The kubeconfig's context.")]
+KubeContext = Annotated[
+    str | None, Option("--context", metavar="NAME", callback=remember, help="The kubeconfig's context.")
+]
 Namespace = Annotated[
-    str | None, Option("--namespace", "-n", metavar="NAME", help="The namespace of autoheal and its Lease.")
+    str | None,
+    Option(
+        "--namespace",
+        "-n",
+        metavar="NAME",
+        callback=remember,
+        help="The namespace of autoheal and its Lease.",
+    ),
 ]
 # As in kubectl, -n is accepted even by a command that does not use a namespace.
-AnyNamespace = Annotated[str | None, Option("--namespace", "-n", hidden=True)]
+AnyNamespace = Annotated[str | None, Option("--namespace", "-n", hidden=True, callback=remember)]
 Output = Annotated[
     Format | None, Option("--output", "-o", case_sensitive=False, help="Print as JSON or YAML.")
 ]

@@ -5,6 +5,7 @@ import re
 import sys
 from typing import Any
 
+from autoheal.cli.chosen import with_chosen_flags
 from autoheal.cli.options import Format
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -16,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(with_chosen_flags(text)), file=sys.stderr, flush=True)
 
 
 def print_data(data: Any, output: Format) -> None:
@@ -30,7 +31,9 @@ def print_data(data: Any, output: Format) -> None:
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
     """Print aligned columns as kubectl does, with no borders and no wrapping."""
-    lines = [[" ".join(printable(cell).split()) for cell in row] for row in [header, *rows]]
+    lines = [
+        [" ".join(printable(with_chosen_flags(cell)).split()) for cell in row] for row in [header, *rows]
+    ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("   ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

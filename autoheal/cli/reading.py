@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from autoheal.cli.chosen import chosen_flags
 from autoheal.cli.options import Kubeconfig, KubeContext, Namespace, Output, cluster_of
 from autoheal.cli.output import note
 from autoheal.clock import utc_now
@@ -84,10 +85,9 @@ def explain(
     from autoheal.diagnosis.text.explain import explanation_text
 
     chosen = parse_target(target if "/" in target else f"node/{target.strip()}", "node", "pool", "app")
-    client, read = (
-        cluster_of(kubeconfig, context, namespace).client,
-        partial(read_with_details_of, chosen.name),
-    )
+    client = cluster_of(kubeconfig, context, namespace).client
+    client.flags = chosen_flags()  # so that the advice also has --namespace
+    read = partial(read_with_details_of, chosen.name)
     # An Application can be explained in a cluster that has Argo CD but not autoheal.
     snapshot = take_snapshot(client, namespace, need_records=chosen.kind != "app", read=read)
     show(explain(client, snapshot, chosen), explanation_text, output)
@@ -150,5 +150,6 @@ def ui(
     client = cluster_of(kubeconfig, context, namespace).client
     with PageServer(client, namespace, port) as server, suppress(KeyboardInterrupt):
         print(server.url, flush=True)
-        note("Open that address in a browser. The page only reads. Ctrl-C ends it.")
+        note("Paste that address into a browser. Keep it secret: whoever has it can read the page.")
+        note("The page only reads. Ctrl-C ends it.")
         server.serve_forever()

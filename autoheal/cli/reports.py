@@ -5,10 +5,11 @@ from typing import Any
 
 from autoheal.cli.options import Format
 from autoheal.cli.output import note, print_data, print_table
-from autoheal.operations.checks.coverage import Cover
+from autoheal.operations.checks.coverage import MAIN_STEPS, Cover
 from autoheal.operations.checks.report import Report
 from autoheal.operations.plan import Planned
 from autoheal.operations.plan_input import Plan
+from autoheal.records.actions import MACHINE_ACTIONS
 from autoheal.records.base import format_time, show_duration
 from autoheal.records.holds import show_reason
 from autoheal.wording import count
@@ -67,9 +68,7 @@ def report_data(report: Report) -> dict[str, Any]:
             {
                 "pool": row.pool,
                 "nodes": row.nodes,
-                "fence": cover(row.fence),
-                "reboot": cover(row.reboot),
-                "replace": cover(row.replace),
+                **{action.lower(): cover(row.covers[action]) for action in MACHINE_ACTIONS},
             }
             for row in report.pools
         ],
@@ -88,10 +87,9 @@ def print_report(report: Report) -> None:
         columns = {
             "POOL": [row.pool for row in report.pools],
             "NODES": [str(row.nodes) for row in report.pools],
-            "FENCE": [cell(row.fence) for row in report.pools],
-            "REBOOT": [cell(row.reboot) for row in report.pools],
-            "REPLACE": [cell(row.replace) for row in report.pools],
         }
-        if all(row.fence.state == "off" for row in report.pools):
-            del columns["FENCE"]
+        for action in MACHINE_ACTIONS:
+            covers = [row.covers[action] for row in report.pools]
+            if action in MAIN_STEPS or any(each.state != "off" for each in covers):
+                columns[action.upper()] = [cell(each) for each in covers]
         print_table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
+from autoheal.cli.chosen import with_chosen_flags
 from autoheal.cli.options import ConfigFile, Kubeconfig, KubeContext, Namespace, Output
 from autoheal.cli.output import note, print_data, printable
 from autoheal.errors import Failure, flag_value
@@ -33,7 +34,7 @@ def run(
     from autoheal.controller.replica import Replica
     from autoheal.kube.connect import connect
     from autoheal.kube.driver_client import driver_context
-    from autoheal.nodes.drivers import load_drivers
+    from autoheal.nodes.effects.drivers import load_drivers
     from autoheal.telemetry.logs import log_as_json
     from autoheal.telemetry.notifications.receiver import check_receivers
 
@@ -102,7 +103,7 @@ def check(
     from autoheal.config.load import load_config
     from autoheal.kube.connect import connect
     from autoheal.kube.driver_client import driver_context
-    from autoheal.nodes.drivers import load_drivers
+    from autoheal.nodes.effects.drivers import load_drivers
     from autoheal.operations.checks.report import Subject, run_checks
     from autoheal.telemetry.notifications.receiver import check_receivers
 
@@ -144,7 +145,11 @@ def cleanup(
 
     config = load_config(config_file) if config_file else None
     client = connect(kubeconfig, context)
-    clean_up(client, namespace, config, say=lambda line: print(printable(line), flush=True), tell=note)
+
+    def say(line: str) -> None:
+        print(printable(with_chosen_flags(line)), flush=True)
+
+    clean_up(client, namespace, config, say=say, tell=note)
 
 
 def demo() -> None:

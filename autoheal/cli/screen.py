@@ -11,10 +11,12 @@ from typing import TypeVar
 
 import typer
 
+from autoheal.cli.chosen import chosen_flags
 from autoheal.cli.options import Format
 from autoheal.cli.output import note, print_data, printable
 from autoheal.clock import utc_now
 from autoheal.diagnosis.status import Status
+from autoheal.diagnosis.text.commands import QUOTED_COMMAND, flagged_sections
 from autoheal.diagnosis.text.sections import Section
 from autoheal.diagnosis.text.status import status_text
 from autoheal.diagnosis.views import View
@@ -27,6 +29,7 @@ WATCH_SECONDS = 2.0
 REST_PER_READ = 4  # times the duration of the last read, so that a slow API server is asked less often
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
 _GAP = "   "
+_GLUE = "\N{NO-BREAK SPACE}"
 _NARROWEST = 30  # a last column with less room than this goes on lines of its own
 _COLOURS = {
     "red": "Failed|Degraded|Latched|Open(?=:)|not running|Refused|Missing|Warning",
@@ -40,7 +43,7 @@ def show(data: V, text: Callable[[V], Sequence[Section]], output: Format | None)
     if output:
         print_data(data.to_json(), output)
     else:
-        print(_render(text(data), one_screen=isinstance(data, Status)))
+        print(_render(flagged_sections(text(data), chosen_flags()), one_screen=isinstance(data, Status)))
 
 
 def watch_status(read: Callable[[], Status], output: Format | None) -> None:
@@ -94,14 +97,20 @@ def _table(section: Section, width: int | None, crop: bool) -> Iterator[str]:
             if width - len(start) < _NARROWEST and first:
                 yield start.rstrip()
                 start = indent + "    "
-            yield from textwrap.wrap(
-                last,
-                width,
-                initial_indent=start,
-                subsequent_indent=" " * len(start),
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+            yield from _wrap(start, last, width)
+
+
+def _wrap(start: str, text: str, width: int) -> list[str]:
+    """Wrap text, but no command in it: pasted, its first line would run without the flags that follow."""
+    lines = textwrap.wrap(
+        QUOTED_COMMAND.sub(lambda found: found[0].replace(" ", _GLUE), text),
+        width,
+        initial_indent=start,
+        subsequent_indent=" " * len(start),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [line.replace(_GLUE, " ") for line in lines]
 
 
 def _render(sections: Sequence[Section], *, one_screen: bool = False) -> str:

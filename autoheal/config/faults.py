@@ -58,6 +58,10 @@ class FaultEntry(Waits):
     def own_waits(self) -> dict[str, timedelta | None]:
         return {name: getattr(self, name) for name in Waits.model_fields if name in self.model_fields_set}
 
+    def without(self, waits: set[str]) -> "FaultEntry":
+        """Return this entry as if it had left these waits out."""
+        return self.model_construct(**{key: getattr(self, key) for key in self.model_fields_set - waits})
+
     @property
     def name(self) -> str:
         """Return what messages and records call this entry. It does not depend on the entry's place."""

@@ -1,5 +1,6 @@
 """Define a gate: a Prometheus query that holds steps while it returns any series."""
 
+import re
 from datetime import timedelta
 from typing import Annotated
 
@@ -10,12 +11,19 @@ from autoheal.config.types import BASE_URL_PATTERN, Period, Section, checked_bas
 from autoheal.durations import format_duration
 
 LONGEST_TIMEOUT = timedelta(seconds=30)
+_LABEL = r"^([A-Za-z_][A-Za-z0-9_./-]*)?$"  # OpenTelemetry's names have dots
 
 
 def _not_too_long(timeout: timedelta) -> timedelta:
     if timeout > LONGEST_TIMEOUT:
         raise ValueError(f"must be at most {format_duration(LONGEST_TIMEOUT)}")
     return timeout
+
+
+def _checked_label(name: str) -> str:
+    if not re.fullmatch(_LABEL, name):
+        raise ValueError(f"{name!r} is not the name of a label: write only the name, like node")
+    return name
 
 
 class Gate(Section):
@@ -26,7 +34,11 @@ class Gate(Section):
     ]
     """The address of Prometheus, without /api/v1."""
     query: str = Field(min_length=1, max_length=4000)
-    """PromQL. Each series that it returns holds the steps. One with a node label holds only that node."""
+    """PromQL. Each series that it returns holds the steps of every node."""
+    node_label: Annotated[
+        str, AfterValidator(_checked_label), WithJsonSchema({"type": "string", "pattern": _LABEL})
+    ] = ""
+    """A series holds only the Node that this label names. If it names none, the series holds every node."""
     steps: Steps = ALL_STEPS
     """The steps that it applies to."""
     token_file: str = ""

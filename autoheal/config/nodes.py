@@ -30,6 +30,7 @@ from autoheal.durations import Duration
 
 LONGEST_FENCE_GRACE = timedelta(minutes=5)
 SHORTEST_LAST_BOOT = timedelta(minutes=15)  # with no replacement to come, nothing is won by giving up early
+_ENTRY_LISTS = ("conditions", "taints")
 
 
 class Policy(Waits):
@@ -63,6 +64,8 @@ class Policy(Waits):
     """The most reboots of one node in a day. After that, its reboot step is skipped."""
     stopped_machines: Annotated[Literal["Repair", "Hold"], any_case("Repair", "Hold")] = "Repair"
     """What to do with a machine that is powered off."""
+    local_volumes: Annotated[Literal["Ask", "Ignore"], any_case("Ask", "Ignore")] = "Ask"
+    """Ask: the replacement of a node that holds local data waits for `autoheal approve`."""
 
     @cached_property
     def first_wait(self) -> timedelta | None:
@@ -125,6 +128,13 @@ class Override(Policy):
     selector: LabelSelector
     """The nodes that this applies to. Keys left out keep their value from `nodes`."""
 
+    def on_top_of(self, base: Policy) -> Policy:
+        """Return the policy of its nodes. Its `never` also wins over the entries that it inherits."""
+        given = {key: getattr(self, key) for key in self.model_fields_set - {"selector"}}
+        never = {key for key in Waits.model_fields if key in given and given[key] is None}
+        inherited = {key: tuple(each.without(never) for each in getattr(base, key)) for key in _ENTRY_LISTS}
+        return base.changed(inherited | given)
+
 
 class Outage(Section):
     min_nodes: int = Field(default=3, ge=2)
@@ -150,6 +160,8 @@ class Nodes(Policy):
     """The label that names a node's pool. By default, the first well-known one that it has."""
     max_replacing: Quota = CountOrShare(share=Fraction(1, 10))
     """Replacements at once in one pool: a count, or a share rounded up."""
+    max_replacements_per_day: Quota = CountOrShare(share=Fraction(1, 4))
+    """Replacements in one pool in 24 hours, before it is stopped: a count, or a share that is at least 3."""
     max_disrupted: Quota = CountOrShare(share=Fraction(1, 10))
     """Ready nodes that may be cordoned or taken down at once, in one pool and in the cluster."""
     control_plane: Annotated[Literal["Hold", "Reboot"], any_case("Hold", "Reboot")] = "Hold"
@@ -174,10 +186,7 @@ class Nodes(Policy):
 
     @cached_property
     def _by_override(self) -> tuple[Policy, ...]:
-        given = (
-            {key: getattr(it, key) for key in it.model_fields_set - {"selector"}} for it in self.overrides
-        )
-        return tuple(map(self.changed, given))
+        return tuple(each.on_top_of(self) for each in self.overrides)
 
     @property
     def policies(self) -> tuple[Policy, ...]:
@@ -201,7 +210,7 @@ class Nodes(Policy):
 def _check_waits(policy: Policy, prefix: str, given: set[str]) -> None:
     """Check the order of a policy's waits, and of each entry's. `given` are the keys that it sets."""
     policy.check_order(prefix)
-    for key in ("conditions", "taints"):
+    for key in _ENTRY_LISTS:
         for index, entry in enumerate(getattr(policy, key)):
             where, note = (prefix, "") if key in given else ("", f" with the waits of {prefix.rstrip('.')}")
             policy.for_entry(entry).check_order(f"{where}{key}[{index}].", note)

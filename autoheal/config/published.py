@@ -11,7 +11,7 @@ _PUBLIC: dict[str, Any] = {
     **dict.fromkeys(("enabled", "dry_run", "retention", "nodes", "budget"), True),
     "providers": {"__all__": {"driver", "name"}},
 }
-_PUBLIC_IN_GATE = ("name", "query", "steps")
+_PUBLIC_IN_GATE = ("name", "query", "nodeLabel", "steps")
 _NO_ADDRESS = "http://withheld.invalid"
 
 

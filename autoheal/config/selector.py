@@ -17,7 +17,7 @@ _LONGEST = 10_000
 
 
 @dataclass(frozen=True)
-class _Term:
+class Term:
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class Selector:
     """A Selector matches labels that meet all of its terms, so an empty one matches everything."""
 
     text: str = ""
-    terms: tuple[_Term, ...] = ()
+    terms: tuple[Term, ...] = ()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(term.matches(labels) for term in self.terms)
@@ -70,7 +70,7 @@ def parse_selector(text: object) -> Selector:
     return Selector(text, tuple(_parse_term(term.strip()) for term in terms))
 
 
-def _parse_term(text: str) -> _Term:
+def _parse_term(text: str) -> Term:
     found = _TERM.fullmatch(text)
     values = tuple(value.strip() for value in ((found and found["values"]) or "").split(","))
     if not found or not all(re.fullmatch(f"({_NAME})?", value) for value in values):
@@ -79,9 +79,9 @@ def _parse_term(text: str) -> _Term:
             "key in (a,b), key notin (a,b), key or !key, joined by commas"
         )
     if found["absent"]:
-        return _Term(found["absent"], "absent")
+        return Term(found["absent"], "absent")
     if found["equality"]:
-        return _Term(found["key"], "notin" if found["equality"] == "!=" else "in", (found["value"],))
+        return Term(found["key"], "notin" if found["equality"] == "!=" else "in", (found["value"],))
     if found["order"]:
-        return _Term(found["key"], found["order"], (found["number"],))
-    return _Term(found["key"], found["membership"] or "present", values)
+        return Term(found["key"], found["order"], (found["number"],))
+    return Term(found["key"], found["membership"] or "present", values)

@@ -1,6 +1,5 @@
 """Starts and stops all that runs while this replica leads. It is built anew for each leadership."""
 
-import os
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -12,7 +11,6 @@ from prometheus_client.core import Metric
 
 from autoheal.budget.store import BudgetStore
 from autoheal.config.model import Config
-from autoheal.controller import spreading
 from autoheal.controller.apps import AppManager
 from autoheal.kube.cache import Cache
 from autoheal.kube.client import Client
@@ -21,12 +19,12 @@ from autoheal.kube.records import cache_of, incident_cache
 from autoheal.kube.reflector import Reflector
 from autoheal.kube.resources import NODES
 from autoheal.nodes.controller import FINISH_SECONDS, NodeController
-from autoheal.nodes.executor import Executor
-from autoheal.nodes.gates import GatePoller
-from autoheal.nodes.jobs import JobResult
-from autoheal.nodes.model import Node, parse_node
-from autoheal.nodes.patcher import NodePatcher
-from autoheal.nodes.schema import NodePage
+from autoheal.nodes.effects.executor import Executor
+from autoheal.nodes.effects.gates import GatePoller
+from autoheal.nodes.effects.patcher import NodePatcher
+from autoheal.nodes.observe.node import Node, parse_node
+from autoheal.nodes.observe.schema import NodePage
+from autoheal.nodes.questions import JobResult
 from autoheal.plugin import Driver
 from autoheal.reconcile.runner import Runner
 from autoheal.reconcile.workers import Workers
@@ -98,8 +96,6 @@ class Manager:
         self._notifier: Notifier = Notifier(
             config, [incidents, self.apps.incidents], budget, leadership.holds
         )
-        pod_name = os.environ.get(spreading.POD_NAME_VARIABLE, "")
-        self._spreader = spreading.Spreader(nodes, namespace, pod_name, client.clock)
         self._scheduler = BackgroundScheduler(timezone=UTC)
 
     def start(self) -> None:
@@ -108,8 +104,6 @@ class Manager:
         self._node_runner.start(self._node_loop)
         self.apps.start()
         self._notifier.start()
-        if spreading.is_wanted(self._config):
-            self._spreader.start()
         # The job only asks for lists, whose end wakes the loops: it cannot hang, overlap or misfire.
         seconds = self._config.interval.total_seconds()
         self._scheduler.add_job(self._refresh, "interval", seconds=seconds, misfire_grace_time=None)
@@ -119,7 +113,6 @@ class Manager:
         """Stop all threads. If the Lease is still held, wait a moment to record the calls under way."""
         self._stopping = True
         self._scheduler.shutdown(wait=False)
-        self._spreader.stop()
         self.apps.stop()
         finish = self.leadership.holds()
         self._node_runner.stop(finish=finish)
@@ -171,7 +164,6 @@ class Manager:
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:  # most updates are heartbeats
             self._node_runner.wake()
-        self._spreader.node_changed(old, new)
 
     def _incident_changed(self, old: NodeIncident | None, new: NodeIncident | None) -> None:
         self._reporter.node_incident_changed(old, new)

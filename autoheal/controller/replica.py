@@ -19,7 +19,6 @@ from autoheal.config.published import published_policy
 from autoheal.controller.apps import configured_status
 from autoheal.controller.endpoints import serve
 from autoheal.controller.manager import Manager
-from autoheal.controller.spreading import POD_NAME_VARIABLE
 from autoheal.controller.timed_driver import TimedDriver
 from autoheal.diagnosis.leader import read_leader
 from autoheal.errors import Failure
@@ -166,7 +165,7 @@ class Replica:
             providers=tuple(self._drivers),
             apps=manager.apps.status() if manager else configured_status(config),
             policy=self._policy,
-            pod=os.environ.get(POD_NAME_VARIABLE, ""),
+            pod=os.environ.get("AUTOHEAL_POD_NAME", ""),  # the chart sets it
             config_file=self._config_file,
             last_pass_at=manager.last_pass_at if manager else None,
             problem=manager.problem if manager else "",

@@ -1,5 +1,6 @@
 """Wrap a driver, to measure how long each of its calls takes."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from autoheal.plugin import Driver, Machine, NodeRef, Request
@@ -8,8 +9,11 @@ from autoheal.telemetry.metrics import Metrics
 
 class TimedDriver(Driver):
     def __init__(self, provider: str, driver: Driver, metrics: Metrics) -> None:
-        self._driver = driver
+        self._driver, self.sees_opt_outs = driver, driver.sees_opt_outs
         self._latency = partial(metrics.provider_duration.labels, provider)
+
+    def configured_machines(self) -> Iterable[tuple[str, str]]:
+        return self._driver.configured_machines()
 
     def describe(self, node: NodeRef) -> Machine | None:
         with self._latency("describe").time():

@@ -7,19 +7,22 @@ from datetime import datetime
 from autoheal.budget import pauses
 from autoheal.diagnosis.leader import Leader
 from autoheal.diagnosis.snapshot import Snapshot
+from autoheal.diagnosis.text.commands import flagged
 from autoheal.diagnosis.views import Advice
-from autoheal.nodes import approval
-from autoheal.nodes.ladder import step_for
-from autoheal.nodes.marks import HOLD
-from autoheal.nodes.model import Node
+from autoheal.nodes.holds import approval
+from autoheal.nodes.observe.marks import HOLD
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.steps.ladder import STEPS
+from autoheal.records.actions import MACHINE_ACTIONS, Action
 from autoheal.records.holds import BROKEN, Reason, show_reason
-from autoheal.records.incident import MACHINE_ACTIONS, Action, NodeIncident, Phase
+from autoheal.records.incident import NodeIncident, Phase
 
 Held = Sequence[Reason]  # with one item for each hold in force
 
 # `autoheal repair` passes neither these nor a dry run.
 _BEYOND_A_REQUEST = (
     Reason.DISABLED,
+    Reason.SHARED_MACHINE,
     Reason.NO_PROVIDER,
     Reason.PROVIDER_HOLD,
     Reason.PROVIDER_ERROR,
@@ -35,9 +38,7 @@ def advise(effect: str, *words: str) -> Advice:
 
 def with_flags(advice: Advice, flags: Sequence[str]) -> Advice:
     """Add the flags that chose the cluster, so that the command does not reach another one."""
-    program, *rest = shlex.split(advice.command)
-    words = (*flags, *rest) if program == "kubectl" else (*rest, *flags)
-    return advise(advice.effect, program, *words)
+    return advice.replace(command=flagged(advice.command, flags))
 
 
 def remedy(reason: Reason | None, held: Held, effect: str, *words: str) -> Advice:
@@ -85,7 +86,7 @@ def for_marks(node: Node, now: datetime, held: Held) -> list[Advice]:
                 node.fence.removal(node.name),
             )
         )
-    if node.cordoned_by_person:
+    if Reason.CORDONED in held:
         found.append(
             (Reason.CORDONED, "ends the hold, if nobody is working on it", ("kubectl", "uncordon", node.name))
         )
@@ -147,7 +148,7 @@ def for_node_incident(
         effect = f"approves the {status.needs_approval.noun}"
         words = approval.command(target, status.needs_approval)
         advice.append(remedy(Reason.AWAITING_APPROVAL, held, effect, *words))
-    if status.next_action and status.next_action in MACHINE_ACTIONS and not status.preparation:
+    if status.next_action and status.next_action in MACHINE_ACTIONS and not status.preparing:
         advice += repair(status.next_action, "acts now, despite the hold" if held else "acts now")
     if may_ask and status.next_action and not held:
         advice.append(advise("holds the next step", "autoheal", "pause", target, "--for", "1h"))
@@ -155,7 +156,7 @@ def for_node_incident(
 
 
 def _may_be_requested(action: Action, incident: NodeIncident, node: Node | None) -> bool:
-    step = step_for(action)
+    step = STEPS[action]
     must_stay_off = step.starts_machine and ((node and node.fence) or incident.status.is_fencing)
     # A request would be carried out, but destroying a control-plane node is never our advice.
     too_risky = node and node.control_plane and not step.allowed_on_control_plane

@@ -175,12 +175,12 @@ def _on_node(app: Application, node: NodeUnderRepair) -> str:
 
 
 def _why_no_incident(snapshot: Snapshot, app: Application) -> str:
-    said = snapshot.leader.status if snapshot.leader else None
+    reported = snapshot.leader.status if snapshot.leader else None
     if not app.drifted:
         return ""
     if summarize(app).mode is None:
         return "Nothing heals it: it needs automatic sync, and either selfHeal or to be Managed."
-    if said and not (said.enabled and said.apps.enabled):
+    if reported and not (reported.enabled and reported.apps.enabled):
         return "autoheal does not heal it or limit its heals, because the config has the app loop off."
     return ""
 

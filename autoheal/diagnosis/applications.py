@@ -39,8 +39,8 @@ def related_apps(client: Client, leader: Leader | None, gaps: Gaps) -> list[Appl
 
 def list_apps(client: Client, leader: Leader | None, gaps: Gaps) -> list[Application]:
     """List the Applications, if there is an Argo CD. Many users may list only those in its namespace."""
-    said = leader.status.apps if leader and leader.status else AppsStatus()
-    if said.remote:
+    reported = leader.status.apps if leader and leader.status else AppsStatus()
+    if reported.remote:
         gaps.note("Applications", ELSEWHERE)
     paging = {"limit": schema.PAGE_SIZE}
     try:
@@ -50,7 +50,7 @@ def list_apps(client: Client, leader: Leader | None, gaps: Gaps) -> list[Applica
             return []
         if error.status != 403:
             raise
-        namespaces = said.namespaces or _DEFAULTS.namespaces
+        namespaces = reported.namespaces or _DEFAULTS.namespaces
         found = [
             raw for each in namespaces for raw in client.items(APPLICATIONS.path(namespace=each), paging)
         ]

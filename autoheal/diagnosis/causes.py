@@ -10,14 +10,14 @@ from autoheal.config.nodes import Outage as OutageRules
 from autoheal.config.types import format_share
 from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.durations import format_duration
-from autoheal.nodes import gates, outage
 from autoheal.nodes.forecast import Forecast
-from autoheal.nodes.model import Node
-from autoheal.nodes.snapshot import NodeSnapshot
+from autoheal.nodes.observe import outage
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.records.actions import Action
 from autoheal.records.base import show_time
 from autoheal.records.budget import WHOLE_CLUSTER, BreakerState, Loop, Outage, group_name
 from autoheal.records.holds import Hold, Reason
-from autoheal.records.incident import Action
 from autoheal.wording import count, some
 
 _NAMED = 6
@@ -33,8 +33,8 @@ def with_cause(hold: Hold, snapshot: Snapshot, loop: Loop, coming: Forecast | No
             hold, cause = replace(hold, until=None), f"{cause} Ahead of it in line: {some(ahead, _NAMED)}."
     elif hold.reason is Reason.POOL_BUSY and coming:
         cause = _of_busy_pool(coming)
-    elif hold.reason is Reason.GATE and coming:
-        needed = gates.gates_of(coming.rec.policy, coming.proposal.action)
+    elif hold.reason is Reason.GATE and coming and coming.step:
+        needed = coming.step.proposal.gates(coming.facts)
         cause = " ".join(f"The query of the gate {each.name} is `{each.query}`." for each in needed)
     return replace(hold, message=f"{hold.message} {cause}".strip())
 
@@ -155,18 +155,18 @@ def _of_budget(snapshot: Snapshot, loop: Loop) -> str:
 
 
 def _ahead_in_line(coming: Forecast) -> list[str]:
-    incidents = coming.rec.snapshot.incidents.values()
+    incidents = coming.facts.cluster.incidents.values()
     waiting = (it for it in incidents if it.is_open and it.status.reason == Reason.BUDGET_EXHAUSTED)
-    place = coming.rec.incident.place_in_line
+    place = coming.facts.incident.place_in_line
     return [it.target for it in sorted(waiting, key=lambda it: it.place_in_line) if it.place_in_line < place]
 
 
 def _of_busy_pool(coming: Forecast) -> str:
-    cluster, own = coming.rec.snapshot, coming.rec.incident
+    cluster, own = coming.facts.cluster, coming.facts.incident
     replacing = cluster.replacing.get(own.spec.node.pool, set())
     kinds = {
         "Being replaced in this pool": replacing,
-        "Ready nodes taken out of service for repair": cluster.disrupted.keys(),
+        "Ready nodes taken out of service for repair": (cluster.disrupted | cluster.out_without_slot).keys(),
     }
     return " ".join(
         f"{kind}: {some(names, _NAMED)}."

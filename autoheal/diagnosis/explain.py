@@ -7,7 +7,7 @@ from autoheal.diagnosis.node import NodeExplanation, explain_node, look_around
 from autoheal.diagnosis.pool import PoolExplanation, explain_pool
 from autoheal.diagnosis.snapshot import Gaps, Snapshot
 from autoheal.kube.client import Client
-from autoheal.nodes.listing import list_nodes
+from autoheal.nodes.effects.listing import list_nodes
 from autoheal.records.targets import Target
 
 Explanation = NodeExplanation | AppExplanation | PoolExplanation

@@ -8,9 +8,10 @@ from statistics import median
 from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.diagnosis.totals import StepTaken, Totals, steps_taken, totals_of
 from autoheal.diagnosis.views import Incident, IncidentView, Unread, View, incident_view
+from autoheal.records.actions import Action
 from autoheal.records.app_incident import AppPhase
 from autoheal.records.base import Time
-from autoheal.records.incident import Action, NodeIncident, Phase
+from autoheal.records.incident import NodeIncident, Phase
 
 FLAPS, FLAPS_WITHIN = 3, timedelta(days=1)
 
@@ -88,7 +89,7 @@ def _flapping(incidents: Iterable[NodeIncident]) -> tuple[FlappingNode, ...]:
     """List the nodes that recovered by themselves several times within a day, the worst first."""
     by_node = defaultdict(list)
     for incident in incidents:
-        if incident.status.ended_by_itself:
+        if incident.ended_by_itself:
             by_node[incident.target_uid].append(incident)
     found = []
     for own in by_node.values():
@@ -113,7 +114,8 @@ def pool_record(name: str, incidents: Iterable[NodeIncident]) -> PoolRecord:
         incidents=len(closed),
         rebooted=len(rebooted),
         reboot_was_enough=sum(
-            each.phase is Phase.RECOVERED and not each.last(Action.REPLACE) for each in rebooted
+            each.phase is Phase.RECOVERED and not any(it.action is Action.REPLACE for it in each.actions)
+            for each in rebooted
         ),
         replaced=sum(each.status.phase is Phase.REPLACED for each in closed),
         median_recovery_seconds=round(median(seconds), 1) if seconds else None,

@@ -7,7 +7,7 @@ from autoheal.budget import breaker, pauses, pools
 from autoheal.diagnosis.causes import outage_hold
 from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.diagnosis.views import HoldView, Incident, began
-from autoheal.nodes.snapshot import NodeSnapshot
+from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.records.base import Entry
 from autoheal.records.budget import WHOLE_CLUSTER, Loop
 from autoheal.records.holds import Hold, Reason
@@ -18,7 +18,6 @@ def shared_holds(
     loop: Loop,
     groups: list[str],
     *,
-    uid: str = "",
     incident: str = "",
     cluster: NodeSnapshot | None = None,
 ) -> list[Hold]:
@@ -26,7 +25,7 @@ def shared_holds(
     account, spec, now = snapshot.account, snapshot.budget.spec, snapshot.now
     # Each pause by itself, because ending the longest would leave the others.
     found = [pauses.hold(spec.replace(paused_targets=()), now)]
-    found += [pauses.hold(spec.replace(pause=None), now, group, uid=uid) for group in groups]
+    found += [pauses.hold(spec.replace(pause=None), now, group) for group in groups]
     outages = [each for group in (*groups, WHOLE_CLUSTER) for each in account.outages if each.group == group]
     found += [outage_hold(snapshot, each, cluster) for each in outages]
     found += [pools.hold(pool) for pool in account.pools if f"pool/{pool.name}" in groups]

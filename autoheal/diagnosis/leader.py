@@ -60,6 +60,6 @@ class Leader:
 def read_leader(client: Client, budget: HealBudget, namespace: str | None) -> Leader:
     namespace = namespace or budget.status.lease_namespace or client.namespace
     lease = client.find(LEASES.path(LEASE_NAME, namespace)) or {}
-    said = lease.get("metadata", {}).get("annotations", {}).get(ANNOTATION)
+    reported = lease.get("metadata", {}).get("annotations", {}).get(ANNOTATION)
     identity = "" if is_stale(lease, client.clock() - CLOCK_SKEW) else lease["spec"].get("holderIdentity", "")
-    return Leader(identity, namespace, LeaderStatus.model_validate_json(said) if said else None)
+    return Leader(identity, namespace, LeaderStatus.model_validate_json(reported) if reported else None)

@@ -28,17 +28,22 @@ from autoheal.diagnosis.waits import WaitView, waits_of
 from autoheal.errors import Failure
 from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.resources import NODES
-from autoheal.nodes import forecast, pods
-from autoheal.nodes.faults import describe_fault, seen_condition
+from autoheal.nodes import forecast
+from autoheal.nodes.effects import pods
+from autoheal.nodes.effects.listing import list_nodes
 from autoheal.nodes.forecast import Forecast
-from autoheal.nodes.holds import on_node, rank
-from autoheal.nodes.listing import list_nodes
-from autoheal.nodes.model import Node, parse_node, why_not_selected
-from autoheal.nodes.snapshot import NodeSnapshot
+from autoheal.nodes.holds.others import on_node
+from autoheal.nodes.holds.table import rank
+from autoheal.nodes.observe.faults import describe_fault, seen_condition
+from autoheal.nodes.observe.node import Node, parse_node, why_not_selected
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.records.actions import Action
 from autoheal.records.base import Time
 from autoheal.records.budget import Loop
 from autoheal.records.holds import Hold, Reason
-from autoheal.records.incident import Action, Attempt, NodeIncident, SeenCondition, SeenPod
+from autoheal.records.incident import Attempt, NodeIncident
+from autoheal.records.observed import SeenCondition, SeenPod
+from autoheal.records.progress import DRAIN
 
 
 class ActionView(View):
@@ -163,6 +168,11 @@ def _without_incident(snapshot: Snapshot, node: Node) -> str:
     elif node.fault:
         state += " The controller has opened no incident for it."
     for each in snapshot.node_incidents:
+        if each.target_uid == node.uid and each.awaits_replacement and not each.status.successor:
+            state = (
+                f"Its provider was asked to replace it, in incident {each.name}, "
+                "so it may be destroyed at any time."
+            )
         if each.status.successor and each.status.successor.uid == node.uid:
             state += f" It is the successor of {each.target}."
     return state
@@ -177,13 +187,13 @@ def _forecast(cluster: NodeSnapshot, node: Node) -> Forecast | None:
     observed = cluster.observations.get(node.uid)
     if not (observed and observed.node.faults):
         return None
-    return forecast.forecast(forecast.current(cluster, observed, None), observed.node, ())
+    return forecast.forecast(cluster, forecast.incident_of(cluster, observed), None, ())
 
 
 def _waits(snapshot: Snapshot, node: Node | None, coming: Forecast | None) -> tuple[WaitView, ...]:
     if not (snapshot.config and node and node.selected):
         return ()
-    due_first = coming.shown.fault if coming else None
+    due_first = coming.step.shown.course.fault if coming and coming.step else None
     fault = due_first if due_first in node.faults else next(iter(node.faults), None)
     return waits_of(snapshot.config.nodes, node, fault)
 
@@ -199,11 +209,8 @@ def _holds(
     subject = node or incident
     if subject is None:
         return []
-    uid, name = (
-        subject.uid if isinstance(subject, Node) else subject.target_uid,
-        incident.name if incident else "",
-    )
-    found = shared_holds(snapshot, Loop.NODES, _groups(subject), uid=uid, incident=name, cluster=cluster)
+    name = incident.name if incident else ""
+    found = shared_holds(snapshot, Loop.NODES, _groups(subject), incident=name, cluster=cluster)
     found += on_node(node, snapshot.now) if node else []
     # Until the controller says so, the last step may still work.
     expected = [each for each in coming.holds if each.reason is not Reason.CANNOT_REPLACE] if coming else []
@@ -280,5 +287,5 @@ def _affected(incident: NodeIncident, around: Surroundings) -> tuple[AffectedApp
 
 def recorded_pods(incident: NodeIncident) -> list[SeenPod]:
     status = incident.status
-    before_drain = status.preparation.pods if status.preparation else ()
+    before_drain = status.progress(DRAIN).pods
     return [*before_drain, *(pod for attempt in status.actions for pod in attempt.pods)]

@@ -9,7 +9,7 @@ from autoheal.diagnosis.snapshot import Gaps
 from autoheal.diagnosis.views import IncidentView, View, incident_view
 from autoheal.kube.client import Client, Json
 from autoheal.kube.resources import PODS
-from autoheal.nodes.pods import for_the_record
+from autoheal.nodes.effects.pods import for_the_record
 from autoheal.records.incident import NodeIncident
 
 

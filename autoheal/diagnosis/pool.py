@@ -11,7 +11,7 @@ from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.diagnosis.status import warnings
 from autoheal.diagnosis.views import Explained, IncidentView, Unread, began, incident_view
 from autoheal.errors import Failure
-from autoheal.nodes.model import Node
+from autoheal.nodes.observe.node import Node
 from autoheal.records.budget import Loop
 
 

@@ -15,8 +15,8 @@ from autoheal.kube.client import Client, Json, LazyPage, items_of
 from autoheal.kube.errors import ApiError
 from autoheal.kube.records import R, read_abridged, resource_of
 from autoheal.nodes.forecast import snapshot_of
-from autoheal.nodes.model import Node
-from autoheal.nodes.snapshot import NodeSnapshot
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.records.app_incident import AppIncident
 from autoheal.records.base import Record
 from autoheal.records.budget import Account, HealBudget
@@ -88,10 +88,10 @@ class Snapshot:
 
     @property
     def mode(self) -> str | None:
-        said = self.leader and self.leader.status
-        if not said:
+        reported = self.leader and self.leader.status
+        if not reported:
             return None
-        return "Disabled" if not said.enabled else "DryRun" if said.dry_run else "Active"
+        return "Disabled" if not reported.enabled else "DryRun" if reported.dry_run else "Active"
 
     @property
     def account(self) -> Account:

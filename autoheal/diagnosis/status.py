@@ -50,7 +50,7 @@ class Status(View):
 
 def status_of(snapshot: Snapshot) -> Status:
     leader, account, known = snapshot.leader, snapshot.account, snapshot.known_budget
-    said = leader.status if leader else None
+    reported = leader.status if leader else None
     breaker = account.breaker
     failures = tuple(each.target for each in breaker.failures)
     incidents = sorted(
@@ -60,9 +60,9 @@ def status_of(snapshot: Snapshot) -> Status:
         at=snapshot.now,
         mode=snapshot.mode,
         running=snapshot.is_running,
-        environment=(said.environment or None) if said else None,
+        environment=(reported.environment or None) if reported else None,
         leader=(leader.identity or None) if leader else None,
-        last_pass_at=said.last_pass_at if said else None,
+        last_pass_at=reported.last_pass_at if reported else None,
         warnings=warnings(snapshot),
         breaker=known and BreakerView(state=breaker.state.value, until=breaker.until, failures=failures),
         budget=known and BudgetView(limit=account.limit, nodes=account.spent.nodes, apps=account.spent.apps),
@@ -84,12 +84,12 @@ def warnings(snapshot: Snapshot) -> tuple[str, ...]:
     if not (leader.identity and leader.status):
         cause = f"No controller holds the Lease in namespace {leader.namespace}."
         return (f"autoheal is not running, so nothing is being repaired. {cause}",)
-    said = leader.status
-    found = [said.problem and f"The controller has a problem: {said.problem}"]
-    found.append(said.apps.problem and f"The app loop has a problem: {said.apps.problem}")
-    if said.enabled and not said.nodes_enabled:
+    reported = leader.status
+    found = [reported.problem and f"The controller has a problem: {reported.problem}"]
+    found.append(reported.apps.problem and f"The app loop has a problem: {reported.apps.problem}")
+    if reported.enabled and not reported.nodes_enabled:
         found.append("Node repair is off: the config has nodes.enabled: false.")
-    elif said.enabled and not said.providers:
+    elif reported.enabled and not reported.providers:
         found.append("The config has no providers, so nodes are tracked but not repaired.")
     return tuple(filter(None, found))
 

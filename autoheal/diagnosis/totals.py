@@ -7,11 +7,12 @@ from itertools import zip_longest
 
 from autoheal.config.nodes import Policy
 from autoheal.diagnosis.views import View
+from autoheal.records.actions import Action
 from autoheal.records.base import Time
-from autoheal.records.incident import Action, IncidentStatus, NodeIncident
+from autoheal.records.events import event_named
+from autoheal.records.incident import IncidentStatus, NodeIncident
 
 SHORTEST_HOLD = timedelta(seconds=5)
-_END_A_HOLD = ("Held", "NodeCordoned", "FenceRequested", "RebootRequested", "ReplaceRequested")
 
 
 class StepTaken(View):
@@ -77,7 +78,7 @@ def steps_taken(incident: NodeIncident) -> tuple[StepTaken, ...]:
 
 def hold_reasons(incident: NodeIncident) -> tuple[str, ...]:
     """List why the incident was held. To wait a moment for another node's call is no hold."""
-    entries = [entry for entry in incident.status.timeline if entry.event in _END_A_HOLD]
+    entries = [it for it in incident.status.timeline if it.event == "Held" or event_named(it.event).is_action]
     lasting = (
         entry
         for entry, following in zip_longest(entries, entries[1:])
@@ -97,9 +98,11 @@ def unhealthy_time(status: IncidentStatus, until: datetime) -> timedelta:
 
 
 def _machine_steps(status: IncidentStatus) -> Iterator[tuple[Action, datetime, float]]:
-    """Yield each step's action and time, and the incident's healthySeconds at that time."""
-    if status.fence and not status.requested(Action.FENCE):  # the machine was off already
-        yield Action.FENCE, status.fence.since, status.healthy_seconds
+    """Yield each step's action and time, and how much time the node's stopwatch had left out by then."""
+    if (fenced_at := status.progress(Action.FENCE).started_at) and not status.requested(
+        Action.FENCE
+    ):  # it was off
+        yield Action.FENCE, fenced_at, status.healthy_seconds
     yield from ((it.action, it.requested_at, it.healthy_seconds) for it in status.actions if it.not_refused)
 
 

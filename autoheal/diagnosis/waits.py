@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from autoheal.config.nodes import Nodes, Policy
 from autoheal.diagnosis.views import View
 from autoheal.durations import format_duration
-from autoheal.nodes.faults import Fault, describe_fault
-from autoheal.nodes.model import Node
+from autoheal.nodes.observe.faults import Fault, describe_fault
+from autoheal.nodes.observe.node import Node
 
 DEFAULT = "default"
 _ALWAYS_SHOWN = ("reboot_after", "replace_after")

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from autoheal.config.notifications import EVENTS
 from autoheal.errors import Failure
 from autoheal.kube.cache import Cache
 from autoheal.kube.client import Client, Json
@@ -13,12 +12,13 @@ from autoheal.kube.errors import retry_on_conflict
 from autoheal.kube.resources import Resource
 from autoheal.records.app_incident import AppEvent
 from autoheal.records.base import API_VERSION, Record
+from autoheal.records.events import NOTIFIABLE
 
 R = TypeVar("R", bound=Record)
 
 INCIDENTS_PER_PAGE = 100  # a full one is 75 KB
 LAST_ENTRIES_KEPT = 6  # more than the write that closes an incident adds, so that each is still logged
-_EVENTS_KEPT = frozenset({*EVENTS, AppEvent.PAUSE_REVERTED, "IncidentOpened"})
+_EVENTS_KEPT = frozenset({*NOTIFIABLE, AppEvent.PAUSE_REVERTED, "IncidentOpened"})
 
 
 def resource_of(kind: type[Record]) -> Resource:

@@ -23,6 +23,10 @@ def _segment(text: str) -> str:
 
 NODES = Resource("v1", "nodes")
 PODS = Resource("v1", "pods")
+CLAIMS = Resource("v1", "persistentvolumeclaims")
+VOLUMES = Resource("v1", "persistentvolumes")
+DEPLOYMENTS = Resource("apps/v1", "deployments")
+LONGHORN_REPLICAS = Resource("longhorn.io/v1beta2", "replicas")
 VOLUME_ATTACHMENTS = Resource("storage.k8s.io/v1", "volumeattachments")
 EVENTS = Resource("events.k8s.io/v1", "events")
 LEASES = Resource("coordination.k8s.io/v1", "leases")

@@ -1,4 +1,4 @@
-"""One pass over the nodes: observe, let the policy decide, store the result, and start its work."""
+"""One pass over the nodes: read the caches, decide the incidents that need it, store, and start the work."""
 
 import time
 from collections.abc import Callable
@@ -7,27 +7,28 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from autoheal.config.model import Config
-from autoheal.nodes import patches
-from autoheal.nodes.executor import RETRY_AFTER_ERROR, Executor
-from autoheal.nodes.gates import GatePoller
-from autoheal.nodes.jobs import Call, Description, Drain, JobResult, JobResults, Retry
-from autoheal.nodes.observations import Observations
-from autoheal.nodes.patcher import NodePatcher
-from autoheal.nodes.policy import decide, new_incident
-from autoheal.nodes.reconciliation import NodeReconciliation
-from autoheal.nodes.snapshot import NodeSnapshot
-from autoheal.nodes.vanished import VanishedNodes
+from autoheal.nodes.agenda import Agenda
+from autoheal.nodes.decide import Decision, decide
+from autoheal.nodes.effects.executor import RETRY_AFTER_ERROR, Executor
+from autoheal.nodes.effects.gates import GatePoller
+from autoheal.nodes.effects.patcher import NodePatcher
+from autoheal.nodes.holds import quorum
+from autoheal.nodes.observe import own_marks
+from autoheal.nodes.observe.observations import Observations
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.nodes.observe.stage import new_incident
+from autoheal.nodes.observe.vanished import VanishedNodes
+from autoheal.nodes.questions import Answers, Call, JobResult, Retry
 from autoheal.reconcile.controller import Controller
 from autoheal.reconcile.runner import NotCurrent
 from autoheal.reconcile.workers import Workers
 from autoheal.reconcile.writes import PER_SECOND, Lane
 from autoheal.records.budget import Account
-from autoheal.records.holds import Reason
 from autoheal.records.incident import NodeIncident
 
 FINISH_SECONDS = 5.0
 CLOCK_STEP_SECONDS = 10.0
-NO_RESULTS = JobResults()
+NO_ANSWERS = Answers()
 
 
 class NodeController(Controller[NodeIncident]):
@@ -55,7 +56,14 @@ class NodeController(Controller[NodeIncident]):
         self._monotonic = monotonic
         self._observations = Observations(last_leader_seen_at)
         self._vanished = VanishedNodes(config)
-        self._results: dict[str | None, JobResults] = {}  # by the incident's UID
+        self._agenda = Agenda()
+        self._answers: dict[str | None, Answers] = {}  # by the incident's UID
+        self._decided: dict[
+            str, NodeIncident
+        ] = {}  # by name, each open incident as it was last decided and stored
+        self._touched: set[str] = (
+            set()
+        )  # the UIDs of the Nodes that have changed, or whose job or patch has ended
         self._working_for: dict[str, str | None] = {}  # a node's UID -> an incident's
         # Whether the watch was live, its count of outages, and the clock's offset from the monotonic one.
         self._last_view: tuple[bool, int, float | None] = (False, 0, None)
@@ -64,16 +72,21 @@ class NodeController(Controller[NodeIncident]):
         snapshot = self._observe()
         self._store_node_account(snapshot, snapshot.account)
         self._open_incidents(snapshot)
-        routine = [rec for each in self._to_decide(snapshot) if (rec := self._reconcile(snapshot, each))]
+        self._wake_changed(snapshot)
+        decisions = (
+            self._reconcile(snapshot, snapshot.incidents[name]) for name in self._agenda.turns(snapshot)
+        )
+        routine = list(filter(None, decisions))
         self._undo_stray_marks(snapshot)
-        self._prune(snapshot, room=min(PER_SECOND, sum(bool(rec.status.closed_at) for rec in routine)))
-        for rec in routine:
-            lane = Lane.CLOSE if rec.status.closed_at else Lane.ROUTINE
-            if self._writes.allows(lane, rec.incident.name):
-                with self._writes.isolating(lane, rec.incident.name):
-                    self._store_incident(snapshot, rec.incident)
+        room = min(PER_SECOND, sum(not each.is_open for each in routine))
+        self._prune(snapshot, room, needed=quorum.incidents_to_keep(snapshot))
+        for incident in routine:
+            lane = Lane.ROUTINE if incident.is_open else Lane.CLOSE
+            if self._writes.allows(lane, incident.name):
+                with self._writes.isolating(lane, incident.name):
+                    self._store_incident(snapshot, incident)
         self.snapshot = snapshot
-        self._writes.run_again_at(snapshot.next_change())
+        self._writes.run_again_at(snapshot.next_change(), self._agenda.next_deadline())
         return self._writes.end_pass()
 
     def finish(self) -> None:
@@ -82,7 +95,7 @@ class NodeController(Controller[NodeIncident]):
         while not self._workers.idle and time.monotonic() < deadline:
             time.sleep(0.02)
         snapshot = self._observe()
-        for incident in filter(self._has_unrecorded_result, list(snapshot.incidents.values())):
+        for incident in filter(self._has_reply, list(snapshot.incidents.values())):
             with self._writes.isolating(Lane.ACTION, incident.name):
                 self._apply(snapshot, self._decide(snapshot, incident))
 
@@ -107,17 +120,18 @@ class NodeController(Controller[NodeIncident]):
         self._budget.node_count = len(observations.by_uid)
         self._vanished.update(observations.departed, observations.by_uid, incidents, now)
         budget, gate_answers = self._budget.current(), self._gates.answers(now)
-        cordoning = self._patcher.cordoning
-        return NodeSnapshot(
-            self._config, now, observations, self._vanished, incidents, budget, gate_answers, cordoning
-        )
+        self._touched |= observations.changed
+        return NodeSnapshot(self._config, now, observations, self._vanished, incidents, budget, gate_answers)
 
     def _collect_results(self) -> None:
-        self._patcher.collect(self._clock())
+        self._touched.update(self._patcher.collect(self._clock()))
         for node_uid, result in self._workers.collect():
-            uid = self._working_for.pop(node_uid)
-            crashed = Retry(self._clock() + RETRY_AFTER_ERROR, "See the log.")
-            self._results[uid] = self._results.get(uid, NO_RESULTS).including(result or crashed)
+            self._touched.add(node_uid)
+            uid, crashed = (
+                self._working_for.pop(node_uid),
+                Retry(self._clock() + RETRY_AFTER_ERROR, "See the log."),
+            )
+            self._answers[uid] = self._answers.get(uid, NO_ANSWERS).including(result or crashed)
 
     def _open_incidents(self, snapshot: NodeSnapshot) -> None:
         """Store an incident for each unhealthy node that has none. This comes first, so it never starves."""
@@ -131,83 +145,105 @@ class NodeController(Controller[NodeIncident]):
                     # Nothing is spent or started for an incident that is not stored yet.
                     self._store_incident(snapshot, self._decide(snapshot, incident).incident)
 
-    def _to_decide(self, snapshot: NodeSnapshot) -> list[NodeIncident]:
-        """Return the stored incidents that need a decision, and forget the job results of all others."""
-        found = [it for it in snapshot.incidents.values() if it.is_open or self._has_unrecorded_result(it)]
-        wanted = {each.metadata.uid for each in found}
-        self._results = {uid: results for uid, results in self._results.items() if uid in wanted}
-        return sorted((each for each in found if not each.unreadable), key=lambda each: each.place_in_line)
+    def _wake_changed(self, snapshot: NodeSnapshot) -> None:
+        """Wake each incident whose record, Node or answers have changed, and forget those that are over."""
+        wanted = [
+            it
+            for it in snapshot.incidents.values()
+            if (it.is_open or self._has_reply(it)) and not it.unreadable
+        ]
+        uids, names = {each.metadata.uid for each in wanted}, {each.name for each in wanted}
+        self._answers = {uid: answers for uid, answers in self._answers.items() if uid in uids}
+        self._agenda.keep_only(names)
+        self._decided = {
+            it.name: it
+            for it in wanted
+            if self._decided.get(it.name) is it and it.target_uid not in self._touched
+        }
+        self._agenda.wake(names - self._decided.keys())
+        self._touched.clear()
 
-    def _has_unrecorded_result(self, incident: NodeIncident) -> bool:
-        return self._results.get(incident.metadata.uid, NO_RESULTS).unrecorded
+    def _has_reply(self, incident: NodeIncident) -> bool:
+        return self._answers.get(incident.metadata.uid, NO_ANSWERS).reply is not None
 
-    def _decide(self, snapshot: NodeSnapshot, incident: NodeIncident) -> NodeReconciliation:
-        uid, results = incident.target_uid, self._results.get(incident.metadata.uid, NO_RESULTS)
-        if not self._executor.drivers:
-            results = replace(results, description=Description(), described_at=snapshot.now)
-        if stuck_at := self._workers.stuck_at(uid):
-            results = replace(results, running=self._workers.is_running(uid), stuck_at=stuck_at)
-        if self._patcher.is_running(uid) or self._patcher.error(uid):
-            results = replace(
-                results, patching=self._patcher.is_running(uid), patch_error=self._patcher.error(uid)
-            )
-        return decide(snapshot, incident, results)
+    def _decide(self, snapshot: NodeSnapshot, incident: NodeIncident) -> Decision:
+        uid, workers, patcher = incident.target_uid, self._workers, self._patcher
+        answers = replace(
+            self._answers.get(incident.metadata.uid, NO_ANSWERS),
+            running=workers.is_running(uid),
+            stuck_at=workers.stuck_at(uid),
+            patching=patcher.is_running(uid),
+            patch_error=patcher.error(uid),
+        )
+        return decide(snapshot, incident, answers)
 
-    def _reconcile(self, snapshot: NodeSnapshot, incident: NodeIncident) -> NodeReconciliation | None:
-        """Decide one incident and apply the result. Return it instead if its only write can wait."""
-        rec = self._decide(snapshot, incident)
-        self._note_result(rec)
-        self._writes.run_again_at(self._gates.poll(rec.gates, rec.policy, snapshot.now))
-        must_write = rec.account is not snapshot.account or rec.results.unrecorded
-        in_repair = rec.status.preparation or rec.status.actions or rec.job or rec.patch
-        can_wait = not must_write and (rec.incident is incident or not in_repair)
-        if can_wait:
-            self._start_work(snapshot, rec, incident)
-        elif self._writes.allows(Lane.ACTION, incident.name):
+    def _reconcile(self, snapshot: NodeSnapshot, incident: NodeIncident) -> NodeIncident | None:
+        """Decide one incident and apply the result. Return what to store instead, if that write can wait."""
+        self._decided.pop(incident.name, None)
+        decision = self._decide(snapshot, incident)
+        self._note_error(incident, decision.error)
+        self._agenda.note(decision)
+        if decision.node:
+            self._writes.run_again_at(self._gates.poll(decision.gates, decision.node.policy, snapshot.now))
+        status, is_changed = decision.incident.status, decision.incident is not incident
+        must_write = decision.account is not snapshot.account or self._has_reply(incident)
+        in_repair = status.steps or status.out_of_service or isinstance(decision.job, Call) or decision.patch
+        if not (must_write or (is_changed and in_repair)):
+            self._start_work(snapshot, decision, incident)
+            if not (
+                is_changed or self._patcher.error(incident.target_uid)
+            ):  # until then it is decided in each pass
+                self._decided[incident.name] = incident
+            return decision.incident if is_changed else None
+        if self._writes.allows(Lane.ACTION, incident.name):
             with self._writes.isolating(Lane.ACTION, incident.name):
-                rec = self._apply(snapshot, rec)
-        snapshot.budget_queue |= rec.status.reason == Reason.BUDGET_EXHAUSTED
-        return rec if can_wait and rec.incident is not incident else None
+                self._apply(snapshot, decision)
+        return None
 
-    def _apply(self, snapshot: NodeSnapshot, rec: NodeReconciliation) -> NodeReconciliation:
+    def _apply(self, snapshot: NodeSnapshot, decision: Decision) -> None:
         """Store the budget, then the incident, and only then start the work."""
-        if rec.stored.abridged and (raw := self._incidents.fetch(rec.stored.name)):
-            rec = self._decide(snapshot, NodeIncident.read(raw))  # a late answer goes into the whole record
-        if rec.account is not snapshot.account and not self._store_node_account(snapshot, rec.account):
-            rec = self._decide(snapshot, rec.stored)
-        incident = rec.stored if rec.incident is rec.stored else self._store_incident(snapshot, rec.incident)
-        if rec.results.unrecorded and not rec.close_postponed:
-            uid = incident.metadata.uid
-            self._results[uid] = replace(self._results[uid], answer=None, node_deleted=False)
-        self._start_work(snapshot, rec, incident)
-        return rec
+        if decision.stored.abridged and (raw := self._incidents.fetch(decision.stored.name)):
+            decision = self._decide(
+                snapshot, NodeIncident.read(raw)
+            )  # a late reply goes into the whole record
+        if decision.account is not snapshot.account and not self._store_node_account(
+            snapshot, decision.account
+        ):
+            decision = self._decide(snapshot, decision.stored)
+        is_changed = decision.incident is not decision.stored
+        incident = self._store_incident(snapshot, decision.incident) if is_changed else decision.stored
+        if self._has_reply(incident):
+            self._answers[incident.metadata.uid] = replace(self._answers[incident.metadata.uid], reply=None)
+        self._start_work(snapshot, decision, incident)
 
-    def _start_work(self, snapshot: NodeSnapshot, rec: NodeReconciliation, incident: NodeIncident) -> None:
+    def _start_work(self, snapshot: NodeSnapshot, decision: Decision, incident: NodeIncident) -> None:
         uid = incident.target_uid
         if not (incident.is_open and self._executor.may_act()):
             return
-        if rec.node and not rec.dry_run:
-            self._writes.run_again_at(self._patcher.send(rec.node, rec.patch, snapshot.now))
-        # A drain or a call must find the cordon in place.
-        waits = isinstance(rec.job, Drain | Call) and (rec.patch or self._patcher.is_running(uid))
-        if rec.job and not waits:
-            run = partial(self._executor.run, rec.job, incident, rec.node, snapshot.budget)
+        if decision.node and not incident.spec.dry_run:
+            self._writes.run_again_at(self._patcher.send(decision.node, decision.patch, snapshot.now))
+        if decision.job:
+            run = partial(self._executor.run, decision.job, incident, decision.node, snapshot.budget)
             if self._workers.start(uid, run, snapshot.now):
                 self._working_for[uid] = incident.metadata.uid
 
     def _undo_stray_marks(self, snapshot: NodeSnapshot) -> None:
         """Take off the marks that no open incident looks after, as when one was deleted."""
-        marked = [each.node for each in snapshot.observations.values() if patches.has_our_marks(each.node)]
+        marked = [each.node for each in snapshot.observations.values() if own_marks.has_our_marks(each.node)]
         looked_after = {
             it.target_uid for it in snapshot.incidents.values() if it.is_open and not it.spec.dry_run
         }
         self._patcher.forget_all_but(looked_after | {node.uid for node in marked})
+        is_on = self._config.enabled and self._config.nodes.enabled and not self._config.dry_run
         for node in marked:
             if node.uid not in looked_after:
-                self._writes.run_again_at(self._patcher.send(node, patches.undo(node), snapshot.now))
+                keeps_cordon = is_on and node.selected and snapshot.is_frozen(node, snapshot.now)
             elif node.has_our_taint and node.kubelet_answers and not _has_active_incident(snapshot, node.uid):
-                # A broken incident keeps its marks, but never a taint on a machine that runs.
-                self._writes.run_again_at(self._patcher.send(node, patches.undo_fence(node), snapshot.now))
+                keeps_cordon = True  # a broken incident keeps its marks, but no taint on a running machine
+            else:
+                continue
+            patch = own_marks.undo_fence(node) if keeps_cordon else own_marks.undo(node)
+            self._writes.run_again_at(self._patcher.send(node, patch, snapshot.now))
 
     def _store_node_account(self, snapshot: NodeSnapshot, account: Account) -> bool:
         """Store the account. The first pass also stores the limit, and the namespace of the Lease."""

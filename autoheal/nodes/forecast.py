@@ -3,25 +3,28 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from autoheal.config.model import Config
-from autoheal.nodes import clocks, health, holds, policy
-from autoheal.nodes.gates import OPEN, GateAnswers
-from autoheal.nodes.jobs import Capability, Description, JobResults
-from autoheal.nodes.ladder import Proposal, describe_last_chance, expected_step, note_unsupported
-from autoheal.nodes.model import Node
-from autoheal.nodes.observations import Observation, Observations
-from autoheal.nodes.proposing import propose
-from autoheal.nodes.reconciliation import NodeReconciliation
-from autoheal.nodes.snapshot import NodeSnapshot
-from autoheal.nodes.vanished import VanishedNodes
+from autoheal.nodes import present
+from autoheal.nodes.assess import NextStep, every_hold
+from autoheal.nodes.decide import look
+from autoheal.nodes.holds.table import rank
+from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.observations import Observation, Observations
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.nodes.observe.stage import new_incident, observe
+from autoheal.nodes.observe.vanished import VanishedNodes
+from autoheal.nodes.questions import OPEN, Answers, Capability, Describe, Description, GateAnswers, Heard
 from autoheal.plugin import Machine, MachineState
+from autoheal.records.actions import Action
 from autoheal.records.budget import HealBudget
 from autoheal.records.holds import BROKEN, Hold, Reason
-from autoheal.records.incident import Action, IncidentStatus, NodeIncident
+from autoheal.records.incident import IncidentStatus, NodeIncident
 
 # Only the controller can find these holds, so they are taken from its record.
-FOUND_BY_ACTING = (*BROKEN, Reason.DRAIN_BLOCKED, Reason.NODE_UPDATE_FAILED)
+FOUND_BY_ACTING = (*BROKEN, Reason.NODE_UPDATE_FAILED)
 # So are these, unless the command asks the drivers and the gates itself.
 FOUND_BY_ASKING = (
     Reason.NO_PROVIDER,
@@ -35,11 +38,9 @@ FOUND_BY_ASKING = (
 
 @dataclass(frozen=True)
 class Forecast:
-    rec: NodeReconciliation  # as of the time at which the step is due
-    proposal: Proposal
-    shown: Proposal  # the same, unless the drivers have said that they cannot do that step
+    facts: Facts
+    step: NextStep | None  # None if the ladder has ended, or the incident cannot be decided
     holds: tuple[Hold, ...]  # all that would stop the step, in the order of the table
-    is_over: bool  # the ladder has ended, or the incident cannot be decided
     last_chance: str = ""  # says until when a reboot may work, if no step follows it
 
 
@@ -59,58 +60,77 @@ def snapshot_of(
     return NodeSnapshot(config, now, observations, vanished, incidents, budget, answers)
 
 
-def assumed_results(
-    state: MachineState = MachineState.RUNNING, unsupported: Sequence[str] = ()
-) -> JobResults:
+def assumed_description(
+    state: MachineState = MachineState.RUNNING, unsupported: Sequence[str] = (), power_off_destroys: str = ""
+) -> Description:
     """Stand in for a driver that can do every step except those named."""
-    capability = Capability("assumed", Machine(id="assumed", state=state))
-    capabilities = {action: capability for action in Action if action not in unsupported}
-    return JobResults(Description(capabilities, frozenset({state})))
+    capability = Capability(
+        "assumed", Machine(id="assumed", state=state, power_off_destroys=power_off_destroys)
+    )
+    return Description(
+        {action: capability for action in Action if action not in unsupported}, frozenset({state})
+    )
 
 
-def current(snapshot: NodeSnapshot, observed: Observation, results: JobResults | None) -> NodeReconciliation:
-    """Return the node's open incident brought up to date, or the one that the controller would open.
-
-    Without `results`, the machine is as the incident has recorded it.
-    """
-
-    def begin(incident: NodeIncident) -> NodeReconciliation:
-        known = results or _recorded_results(snapshot.config, incident.status)
-        return NodeReconciliation.begin(snapshot, incident, known)
-
+def incident_of(cluster: NodeSnapshot, observed: Observation) -> NodeIncident:
+    """Return the node's open incident, or the one that the controller would open."""
     uid = observed.node.uid
-    if incident := snapshot.open_incident(uid):
-        rec = policy.follow_health(begin(incident)) if snapshot.is_active(incident) else begin(incident)
-        if rec.incident.is_open:
-            return rec
-        snapshot.put(rec.incident)
-    incident = policy.new_incident(observed, snapshot.history(uid), snapshot.now, snapshot.config.dry_run)
-    return clocks.update(begin(incident), observed)
+    if incident := cluster.open_incident(uid):
+        recovery = (
+            cluster.is_active(incident) and observe(cluster, incident, cluster.account, Answers()).recovery
+        )
+        if not recovery:
+            return incident
+        cluster.put(incident.replace(status=incident.status.replace(closed_at=recovery.ended_at)))
+    return new_incident(observed, cluster.history(uid), cluster.now, cluster.config.dry_run)
 
 
-def forecast(rec: NodeReconciliation, node: Node, recorded_reasons: Sequence[Reason]) -> Forecast:
-    """Find the next step and its holds. A recorded hold is believed if it has one of `recorded_reasons`."""
-    status = rec.status
-    recorded = []
-    if status.reason in recorded_reasons:
-        recorded = [Hold(Reason(status.reason), status.message, status.held_until)]
-    if status.reason in BROKEN or status.requested(Action.REPLACE) or status.final_refusal(Action.REPLACE):
-        nothing = Proposal(None, rec.now, fault=rec.fault)
-        return Forecast(rec, nothing, nothing, tuple(recorded), is_over=True)
-    rec, proposal = propose(health.note_other_actors(rec.replace(account=rec.snapshot.account), node), node)
-    shown = expected_step(note_unsupported(rec), proposal)
-    found = list(dict.fromkeys(holds.when_due(rec, node, proposal, *holds.Stage)))
+def forecast(
+    cluster: NodeSnapshot,
+    incident: NodeIncident,
+    heard: dict[type, Any] | None,
+    recorded_reasons: Sequence[Reason],
+) -> Forecast:
+    """Find the next step and its holds. A recorded hold is believed if it has one of `recorded_reasons`.
+
+    `heard` has the answers by their kind of question. Without it, the machine is as the incident records it.
+    """
+    status = incident.status
+    answers = Answers().including(Heard(cluster.now, heard or _as_recorded(cluster.config, status)))
+    recorded = (
+        [Hold(Reason(status.reason), status.message, status.held_until)]
+        if status.reason in recorded_reasons
+        else []
+    )
+    if not cluster.is_active(incident):
+        facts = Facts(
+            cluster=cluster,
+            incident=incident,
+            account=cluster.account,
+            observed=None,
+            policy=cluster.config.nodes,
+            answers=answers,
+            now=cluster.now,
+        )
+        return Forecast(facts, None, tuple(recorded))
+    facts, _, step = look(cluster, incident, cluster.account, answers)
+    if not (isinstance(step, NextStep) and facts.node):
+        return Forecast(facts, None, tuple(recorded))
+    if last_chance := present.last_chance(facts, step.shown):  # nobody is needed yet, and no step is held
+        return Forecast(facts, step, (), last_chance)
+    found = every_hold(facts, facts.node, step)
     for hold in recorded:
-        if hold.lasts_past(proposal.due) and all(hold.reason != each.reason for each in found):
-            found.insert(sum(holds.rank(each) < holds.rank(hold) for each in found), hold)
-    if last_chance := describe_last_chance(rec, shown):  # nobody is needed yet, and no step is held
-        found = []
-    then = rec.replace(as_of=max(rec.now, proposal.due))
-    return Forecast(then, proposal, shown, tuple(found), is_over=False, last_chance=last_chance)
+        if hold.lasts_past(step.proposal.due) and all(hold.reason != each.reason for each in found):
+            found.insert(sum(rank(each) < rank(hold) for each in found), hold)
+    return Forecast(facts, step, tuple(found))
 
 
-def _recorded_results(config: Config, status: IncidentStatus) -> JobResults:
-    if not config.providers:
-        return JobResults(Description())
-    is_off = status.left_off or status.parked
-    return assumed_results(MachineState.STOPPED if is_off else MachineState.RUNNING, status.unsupported)
+def _as_recorded(config: Config, status: IncidentStatus) -> dict[type, Any]:
+    machine = status.machine
+    is_off = status.left_off or machine.parked
+    state = MachineState.GONE if machine.is_gone else MachineState.STOPPED if is_off else MachineState.RUNNING
+    return (
+        {Describe: assumed_description(state, status.unsupported, machine.power_off_destroys)}
+        if config.providers
+        else {}
+    )

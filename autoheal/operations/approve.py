@@ -2,11 +2,12 @@
 
 from autoheal.errors import Failure
 from autoheal.kube import records
-from autoheal.nodes.approval import command
+from autoheal.nodes.holds.approval import command
 from autoheal.operations.cluster import Cluster, Tell
+from autoheal.records.actions import Action
 from autoheal.records.base import show_time
 from autoheal.records.holds import Reason
-from autoheal.records.incident import Action, Approval, NodeIncident, Phase
+from autoheal.records.incident import Approval, NodeIncident, Phase
 from autoheal.records.targets import Target
 
 
@@ -19,8 +20,9 @@ def approve(cluster: Cluster, target: Target, wanted: Action | None, reason: str
     def approved(latest: NodeIncident) -> NodeIncident:
         nonlocal earlier
         step_meant(latest, action)  # after a conflict, another step may be the next one
-        earlier = next((each for each in latest.spec.approvals if each.action is action), None)
-        spec = latest.spec.replace(approvals=(*latest.spec.approvals, approval))
+        earlier = next((each for each in _in_force(latest) if each.action is action), None)
+        others = (each for each in latest.spec.approvals if each.action is not action)
+        spec = latest.spec.replace(approvals=(*others, approval))
         return latest if earlier else latest.replace(spec=spec)
 
     status = records.update(
@@ -31,6 +33,8 @@ def approve(cluster: Cluster, target: Target, wanted: Action | None, reason: str
         tell(f"The {action.noun} of {target} was approved already{by}, at {show_time(earlier.at)}.")
         return
     tell(f"Approved the {action.noun} of {target}, on incident {found.name}.")
+    if action is Action.REPLACE and status.machine.local_data:
+        tell(f"Note that {status.machine.local_data}.")
     if status.phase is Phase.HELD and status.reason != Reason.AWAITING_APPROVAL:
         tell(f"It is still held as {status.reason}: {status.message}")
     elif status.next_action_at and status.next_action_at > at:
@@ -40,7 +44,7 @@ def approve(cluster: Cluster, target: Target, wanted: Action | None, reason: str
 def step_meant(incident: NodeIncident, wanted: Action | None) -> Action:
     """Return the step that the person means, which may have its approval already. Fail if there is doubt."""
     status, target, pending = incident.status, incident.target, incident.status.needs_approval
-    given = [each.action for each in incident.spec.approvals]
+    given = [each.action for each in _in_force(incident)]
     if wanted and (wanted is pending or wanted in given):
         return wanted
     if pending is None:
@@ -60,6 +64,16 @@ def step_meant(incident: NodeIncident, wanted: Action | None) -> Action:
         f"the {other.noun} of {target} {state}, and its next step is the {pending.noun}: "
         f"to approve that, run `{' '.join(command(target, pending))}`"
     )
+
+
+def _in_force(incident: NodeIncident) -> list[Approval]:
+    """Leave out an approval that the controller has seen, and asks for again: it was for an earlier fault."""
+    status = incident.status
+    return [
+        it
+        for it in incident.spec.approvals
+        if not (it.action is status.needs_approval and it.key in status.told)
+    ]
 
 
 def _open_incident(cluster: Cluster, target: Target) -> NodeIncident:

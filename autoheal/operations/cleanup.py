@@ -14,13 +14,14 @@ from autoheal.kube.client import Client
 from autoheal.kube.connect import connect
 from autoheal.kube.errors import ApiError, retry_on_conflict, unless_missing
 from autoheal.kube.resources import LEASES, NODES
-from autoheal.nodes import patches
-from autoheal.nodes.model import Node, parse_node
-from autoheal.nodes.schema import NodePage
+from autoheal.nodes.observe import own_marks
+from autoheal.nodes.observe.node import Node, parse_node
+from autoheal.nodes.observe.schema import NodePage
 from autoheal.nodes.steps import evacuation
 from autoheal.operations.cluster import Tell
 from autoheal.operations.takeover import Takeover
-from autoheal.records.incident import Action, NodeIncident
+from autoheal.records.actions import Action
+from autoheal.records.incident import NodeIncident
 from autoheal.records.leader import LEASE_NAME
 
 EVERY_NAMESPACE = ("",)
@@ -74,7 +75,7 @@ def _unmark_nodes(client: Client, say: Tell) -> list[str]:
     nodes = Cache(client, NODES, partial(parse_node, config=Nodes()), schema=NodePage)
     nodes.relist()
     problems = []
-    for node in filter(patches.has_our_marks, nodes.view().items):
+    for node in filter(own_marks.has_our_marks, nodes.view().items):
         try:
             retry_on_conflict(partial(_unmark, nodes, node.name))
             undone = {"out-of-service taint removed": node.has_our_taint, "uncordoned": node.cordoned_by_us}
@@ -86,7 +87,7 @@ def _unmark_nodes(client: Client, say: Tell) -> list[str]:
 
 
 def _unmark(nodes: Cache[Node], name: str) -> None:
-    if (node := nodes.get(name)) and (patch := patches.undo(node)):
+    if (node := nodes.get(name)) and (patch := own_marks.undo(node)):
         nodes.patch(name, patch)  # after a conflict, this reads the Node again for the next try
 
 

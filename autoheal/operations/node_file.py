@@ -12,8 +12,8 @@ import yaml
 from autoheal.config.documents import load_yaml, read_bytes, refuse_markdown
 from autoheal.config.nodes import Nodes
 from autoheal.errors import BadInput
-from autoheal.nodes.model import Node, parse_node
-from autoheal.nodes.schema import NodeSchema
+from autoheal.nodes.observe.node import Node, parse_node
+from autoheal.nodes.observe.schema import NodeSchema
 from autoheal.records.base import parse_time
 
 MAX_MIB = 2048

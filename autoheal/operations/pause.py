@@ -7,7 +7,7 @@ from autoheal.budget import breaker, pauses, pools
 from autoheal.config.nodes import Nodes
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import APPLICATIONS
-from autoheal.nodes.listing import get_node, list_nodes
+from autoheal.nodes.effects.listing import get_node, list_nodes
 from autoheal.operations.cluster import Cluster, Tell, edit_spec
 from autoheal.records.app_incident import Suspension
 from autoheal.records.base import Signed
@@ -20,8 +20,9 @@ def pause(cluster: Cluster, target: Target | None, length: timedelta | None, rea
     now = cluster.now()
     new = Pause(at=now, until=now + length if length else None, by=cluster.user, reason=reason)
     if target:
-        uid = get_node(cluster.client, target.name, Nodes()).uid if target.kind == "node" else ""
-        new = TargetPause(**dict(new), target=str(target), uid=uid)
+        if target.kind == "node":
+            get_node(cluster.client, target.name, Nodes())  # a mistyped name must not look like a pause
+        new = TargetPause(**dict(new), target=str(target))
     cluster.budget.update(lambda budget: pauses.pause(budget, new, now))
     tell(pauses.describe(str(target or ""), new))
     with suppress(ApiError):  # the pause is stored, even if this person may read only the budget
@@ -51,7 +52,7 @@ def resume(cluster: Cluster, target: Target | None, reason: str, tell: Tell) -> 
 
     def resumed(budget: HealBudget) -> HealBudget:
         if target and target.kind == "pool" and pools.find(budget.status, target.name).stopped_at:
-            budget = budget.with_account(pools.forget(budget.status, target.name), dry_run=False)
+            budget = budget.with_account(pools.resume(budget.status, target.name, now), dry_run=False)
         elif not pauses.is_paused(budget.spec, name, now):
             return budget
         return pauses.resume(budget, name, now, signed)

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from autoheal.budget.store import BLANK, BudgetStore
 from autoheal.clock import utc_now
@@ -14,12 +14,13 @@ from autoheal.kube.client import Client
 from autoheal.kube.driver_client import driver_context
 from autoheal.kube.errors import unless_missing
 from autoheal.kube.records import read_all
-from autoheal.nodes import gates, pods
-from autoheal.nodes.drivers import describe_node, load_drivers
-from autoheal.nodes.forecast import assumed_results, snapshot_of
-from autoheal.nodes.jobs import JobResults, PodHolds
-from autoheal.nodes.listing import list_nodes
-from autoheal.nodes.model import Node, node_ref
+from autoheal.nodes.effects import gates, leases, pods
+from autoheal.nodes.effects.drivers import Evidence, describe_node, load_drivers
+from autoheal.nodes.effects.listing import list_nodes
+from autoheal.nodes.effects.storage import Storage
+from autoheal.nodes.forecast import assumed_description, snapshot_of
+from autoheal.nodes.observe.node import Node, node_ref
+from autoheal.nodes.questions import Describe, ReadLocalData, ReadMedik8sLease, ReadPodHolds
 from autoheal.operations.node_file import read_nodes
 from autoheal.operations.plan import Planned, plan
 from autoheal.records.budget import HealBudget
@@ -38,7 +39,8 @@ class Plan(NamedTuple):
 def plan_from_file(config: Config, at: datetime | None, file: Path) -> Plan:
     """Plan with no incidents and an unused budget, a driver that can do every step, and open gates."""
     nodes, now = read_nodes(file, config.nodes), at or utc_now()
-    described = dict.fromkeys((node.uid for node in nodes), assumed_results())
+    assumed: dict[type, Any] = {Describe: assumed_description()}
+    described = dict.fromkeys((node.uid for node in nodes), assumed)
     return Plan(now, nodes, plan(snapshot_of(config, now, nodes, (), BLANK), described))
 
 
@@ -46,10 +48,19 @@ def plan_from_cluster(config: Config, at: datetime | None, client: Client) -> Pl
     drivers = load_drivers(config.providers, driver_context(client))
     nodes, (incidents, budget) = list_nodes(client, config.nodes), _read_records(client)
     unhealthy = [node for node in nodes if node.selected and not node.healthy]
+    found_by = {it.target_uid: it.status.machine.found_by for it in incidents if it.is_open}
+    storage = Storage()
 
-    def describe(node: Node) -> JobResults:
-        pod_holds = pods.read_holds(client, node.name) if drivers else PodHolds()
-        return JobResults(describe_node(drivers, node_ref(node.record()), node.policy), pod_holds=pod_holds)
+    def describe(node: Node) -> dict[type, Any]:
+        if not drivers:
+            return {}
+        evidence, recorded = Evidence(found_by.get(node.uid, ()), node.pool, nodes), node.record()
+        return {
+            Describe: describe_node(drivers, node_ref(recorded), node.policy, evidence),
+            ReadPodHolds: pods.read_holds(client, node.name),
+            ReadMedik8sLease: leases.medik8s_hold(client, node.name, client.clock()),
+            ReadLocalData: storage.local_data(client, recorded, nodes, node.changed_at, client.clock),
+        }
 
     needed = list({gate for node in unhealthy for gate in node.policy.gates})
     with ThreadPoolExecutor(_ASKED_AT_ONCE) as pool:

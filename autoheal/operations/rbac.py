@@ -11,6 +11,7 @@ from autoheal.telemetry.events import NAMESPACE as EVENT_NAMESPACE
 
 _COORDINATION = "coordination.k8s.io"
 _CLUSTER_API = "cluster.x-k8s.io"
+_NEVER_REPLACE = ("fence-agents", "hetzner", "kind", "redfish")
 _KEEP_RECORDS = "get list watch create update"
 
 
@@ -33,6 +34,8 @@ def needed_permissions(config: Config, namespace: str) -> frozenset[Permission]:
     permissions = _always(namespace)
     if config.providers:
         permissions |= _node_repair(config.dry_run)
+    if _may_replace(config):
+        permissions |= _to("delete", "", "nodes")
     if config.providers and config.nodes.fencing and not config.dry_run:
         permissions |= _to("list", "storage.k8s.io", "volumeattachments")
     for provider in config.providers:
@@ -68,10 +71,17 @@ def _always(namespace: str) -> set[Permission]:
 def _node_repair(dry_run: bool) -> set[Permission]:
     # A dry run records the pods too, and undoes a cordon that a real run left.
     permissions = _to("patch", "", "nodes") | _to("list", "", "pods")
-    if not dry_run:
-        permissions |= _to("delete", "", "nodes") | _to("create", "", "pods/eviction")
-        permissions |= _to("get", _COORDINATION, "leases", "kube-node-lease")
-    return permissions
+    # A Role cannot be made for medik8s' Leases, because their namespace may not exist yet.
+    permissions |= _to("get", _COORDINATION, "leases")
+    permissions |= _to("list", "", "persistentvolumes") | _to("get", "", "persistentvolumeclaims")
+    permissions |= _to("list", "longhorn.io", "replicas") | _to("list", "apps", "deployments")
+    return permissions if dry_run else permissions | _to("create", "", "pods/eviction")
+
+
+def _may_replace(config: Config) -> bool:
+    has_driver = any(each.driver not in _NEVER_REPLACE for each in config.providers)
+    has_wait = any(waits.replace_after for policy in config.nodes.policies for waits in policy.variants)
+    return has_driver and has_wait and not config.dry_run
 
 
 def _driver(provider: Provider, dry_run: bool) -> set[Permission]:

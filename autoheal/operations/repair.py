@@ -5,13 +5,14 @@ from datetime import datetime
 
 from autoheal.errors import Failure
 from autoheal.kube import records
-from autoheal.nodes.listing import get_node
-from autoheal.nodes.model import Node
-from autoheal.nodes.observations import Observation
-from autoheal.nodes.policy import new_incident
+from autoheal.nodes.effects.listing import get_node
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.observations import Observation
+from autoheal.nodes.observe.stage import new_incident
 from autoheal.operations.cluster import Cluster, Tell
+from autoheal.records.actions import Action
 from autoheal.records.base import last_number
-from autoheal.records.incident import Action, NodeIncident, Outcome, Repair
+from autoheal.records.incident import NodeIncident, Outcome, Repair
 
 FOLLOW_SECONDS = 300
 POLL_SECONDS = 0.25
@@ -54,7 +55,7 @@ def _incident_of(node: Node, cluster: Cluster, now: datetime) -> NodeIncident:
 def _follow(cluster: Cluster, incident: NodeIncident, request: Repair, tell: Tell) -> None:
     """Show each new timeline entry until the provider accepts the request. Fail if it does not."""
     told, earlier = last_number(incident.status.timeline), len(incident.status.actions)
-    earlier_fence = incident.status.fence and incident.status.fence.since
+    started_before = incident.status.progress(request.action).started_at
     deadline = time.monotonic() + FOLLOW_SECONDS
     while time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
@@ -67,7 +68,13 @@ def _follow(cluster: Cluster, incident: NodeIncident, request: Repair, tell: Tel
         attempt = next((each for each in status.actions[earlier:] if each.manual), None)
         if attempt and attempt.outcome is Outcome.ACCEPTED:
             return
-        if not attempt and status.fence and status.fence.manual and status.fence.since != earlier_fence:
+        progress = status.progress(request.action)
+        if (
+            not attempt
+            and progress.manual
+            and not progress.request_id
+            and progress.started_at != started_before
+        ):
             return  # the machine was off already, so there was no call
         if attempt and attempt.answered_at and attempt.outcome is Outcome.UNKNOWN:
             raise Failure(

@@ -7,13 +7,11 @@ from autoheal.plugin._driver import (
     Machine,
     MachineState,
     NodeRef,
-    OutcomeUnknown,
     OwnerReference,
     Refused,
-    Rejected,
     Request,
 )
-from autoheal.plugin._failures import http_failure
+from autoheal.plugin._failures import OutcomeUnknown, Rejected, http_failure
 from autoheal.plugin._secrets import read_secret
 
 __all__ = [

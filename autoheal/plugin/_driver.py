@@ -1,14 +1,14 @@
 """Define the contract between the controller and a driver."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
 from enum import StrEnum
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 from autoheal.plugin._context import Context
+from autoheal.plugin._failures import Rejected
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +59,7 @@ class Machine:
     can_replace: bool | Refused = False
     refills: bool = True  # a new node will join after a replacement
     can_power_off: bool | Refused = False  # also promises that STOPPED and GONE mean that nothing runs on it
+    power_off_destroys: str = ""  # why a power-off may lose the machine or its disks; it follows "because"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,19 +67,6 @@ class Request:
     node: NodeRef
     machine: Machine  # as this driver described it
     id: str  # a UUID for this one call, usable as an idempotency token
-
-
-class Rejected(Exception):
-    """The call certainly did nothing. The budget is refunded, and a retryable call is tried again later."""
-
-    def __init__(self, message: str, *, retryable: bool = False, retry_after: timedelta | None = None):
-        super().__init__(message)
-        self.retryable = retryable
-        self.retry_after = retry_after
-
-
-class OutcomeUnknown(Exception):
-    """The call may have taken effect, so it is never repeated. Any other exception means the same."""
 
 
 class NoSettings(BaseModel):
@@ -89,10 +77,15 @@ class Driver:
     """Subclass this, and register it as an `autoheal.providers` entry point. Many threads call it at once."""
 
     Settings: ClassVar[type[BaseModel]] = NoSettings
+    sees_opt_outs = False  # then it is asked even if the drivers listed before it cover every step
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings = settings
         self.context = context
+
+    def configured_machines(self) -> Iterable[tuple[str, str]]:
+        """Yield a Node's name and an address, for each BMC, VM or plug that the settings tie to a Node."""
+        return ()
 
     def describe(self, node: NodeRef) -> Machine | None:
         """Return the node's machine, or None if it is another driver's. Change nothing; raise if unsure."""

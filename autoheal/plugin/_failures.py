@@ -1,8 +1,19 @@
-"""Tell which HTTP statuses mean that a call did nothing."""
+"""Define the two ways in which a call can fail, and tell which of them an HTTP status means."""
 
 from datetime import timedelta
 
-from autoheal.plugin._driver import OutcomeUnknown, Rejected
+
+class Rejected(Exception):
+    """The call certainly did nothing. The budget is refunded, and a retryable call is tried again later."""
+
+    def __init__(self, message: str, *, retryable: bool = False, retry_after: timedelta | None = None):
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class OutcomeUnknown(Exception):
+    """The call may have taken effect, so it is never repeated. Any other exception means the same."""
 
 
 def http_failure(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from autoheal.plugin._driver import OutcomeUnknown
+from autoheal.plugin._failures import OutcomeUnknown
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
 MAX_ANSWER_MIB = 8

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from autoheal.plugin._driver import Rejected
+from autoheal.plugin._failures import Rejected
 
 
 def read_secret(path: str | os.PathLike[str]) -> str:

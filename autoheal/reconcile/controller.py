@@ -1,6 +1,7 @@
 """The writes that the node controller and the app controller make in the same way."""
 
 import logging
+from collections.abc import Collection
 from typing import Generic
 
 from autoheal.budget.store import BudgetStore, Unwritable
@@ -8,7 +9,6 @@ from autoheal.clock import Clock
 from autoheal.config.model import Config
 from autoheal.kube import records
 from autoheal.kube.cache import Cache
-from autoheal.reconcile.reconciliation import Reconciliation
 from autoheal.reconcile.snapshot import Incident, Snapshot
 from autoheal.reconcile.writes import RETRY_AFTER_REFUSAL, Lane, Writes
 from autoheal.records.budget import Account, HealBudget
@@ -27,11 +27,10 @@ class Controller(Generic[Incident]):
         self._clock = clock
         self._writes = Writes(clock)
 
-    def _note_result(self, result: Reconciliation[Incident]) -> None:
-        """Schedule the pass that a result asks for, and log its error the first time."""
-        self._writes.run_again_at(result.requeue_at)
-        if result.error and result.stored.status.reason != Reason.INTERNAL_ERROR:
-            log.error("incident %s cannot be decided", result.stored.name, exc_info=result.error)
+    def _note_error(self, stored: Incident, error: Exception | None) -> None:
+        """Log the error that a rule has raised, the first time."""
+        if error and stored.status.reason != Reason.INTERNAL_ERROR:
+            log.error("incident %s cannot be decided", stored.name, exc_info=error)
 
     def _store_account(
         self, snapshot: Snapshot[Incident], account: Account, budget: HealBudget | None = None
@@ -54,13 +53,13 @@ class Controller(Generic[Incident]):
         snapshot.put(stored)
         return stored
 
-    def _prune(self, snapshot: Snapshot[Incident], room: int = 0) -> None:
-        """Delete the closed incidents that have expired, and make `room` under the cap for more."""
+    def _prune(self, snapshot: Snapshot[Incident], room: int = 0, needed: Collection[str] = ()) -> None:
+        """Delete the expired incidents that are not `needed`, and make `room` under the cap for more."""
         closed = (
             # No rule reads the closed incidents of apps, so none of them is kept for its action.
             Closed(each, at, isinstance(each, NodeIncident) and each.status.acted)
             for each in snapshot.incidents.values()
-            if (at := each.status.closed_at)
+            if (at := each.status.closed_at) and each.name not in needed
         )
         for record in expired(closed, self._config.retention, snapshot.now, room):
             if not record.metadata.deletion_timestamp and self._writes.allows(Lane.PRUNE, record.name):

@@ -46,7 +46,7 @@ class TargetPause(Pause):
     target: str
     """node/NAME, pool/NAME or app/NAMESPACE/NAME."""
     uid: str = ""
-    """A node's, so that its successor of the same name is not paused."""
+    """Stored by 0.1, and read by nothing. A pause holds whichever Node has the name."""
 
 
 class BudgetSpec(Model):
@@ -95,6 +95,8 @@ class Pool(Model):
     failed: tuple[str, ...] = ()
     """The latest of them, as node/NAME."""
     stopped_at: Time | None = None
+    cause: str | None = None
+    """Why it was stopped, if not for its failures."""
 
 
 class Probe(Model):
@@ -124,6 +126,8 @@ class Account(Model):
     ledger: tuple[Charge, ...] = ()
     breaker: Breaker = Breaker()
     pools: tuple[Pool, ...] = ()
+    pools_resumed: dict[str, PastTime] = {}
+    """When a person last resumed each stopped pool. maxReplacementsPerDay counts from then."""
     outages: tuple[Outage, ...] = ()
     results: tuple[str, ...] = ()
     """The latest successes and failures by id, so that none is counted twice."""

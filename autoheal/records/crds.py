@@ -73,7 +73,10 @@ def _keep_unknown_fields(schema: dict[str, Any]) -> None:
     """Stop the API server from pruning what a later version stored, once the chart is rolled back."""
     if "properties" in schema:
         schema["x-kubernetes-preserve-unknown-fields"] = True
-    for inner in filter(None, (*schema.get("properties", {}).values(), schema.get("items"))):
+    for inner in filter(
+        None,
+        (*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")),
+    ):
         _keep_unknown_fields(inner)
 
 

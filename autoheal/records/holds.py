@@ -10,6 +10,7 @@ class Reason(StrEnum):
     PAUSED = "Paused"
     NODE_HOLD = "NodeHold"
     OUT_OF_SERVICE = "OutOfService"
+    SHARED_MACHINE = "SharedMachine"
     EVACUATING = "Evacuating"
     CONTROL_PLANE = "ControlPlane"
     OUTAGE = "Outage"

@@ -1,12 +1,17 @@
 """NodeIncident: one period in which one node was unhealthy, and all that was done about it."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from autoheal.records.base import Entry, Json, Model, Record, Signed, Time, incident_stand_in
+from autoheal.records.actions import Action
+from autoheal.records.base import Entry, Json, Model, Record, Signed, Time, format_time, incident_stand_in
+from autoheal.records.migration import migrated
+from autoheal.records.observed import KnownMachine, Others, SeenCondition, SeenPod, Stopwatches
+from autoheal.records.progress import NOT_BEGUN, Failure, OutOfService, Progress, Successor
 
 
 class Phase(StrEnum):
@@ -21,26 +26,6 @@ class Phase(StrEnum):
     REPLACED = "Replaced"
     GONE = "Gone"
     DISMISSED = "Dismissed"
-
-
-class Action(StrEnum):
-    # In the order of the ladder.
-    CORDON = "Cordon"
-    FENCE = "Fence"
-    REBOOT = "Reboot"
-    REPLACE = "Replace"
-
-    @property
-    def noun(self) -> str:
-        return "replacement" if self is Action.REPLACE else self.lower()
-
-    @property
-    def verb(self) -> str:
-        """Return what the driver is asked to do to the machine."""
-        return "power off" if self is Action.FENCE else self.lower()
-
-
-MACHINE_ACTIONS = (Action.FENCE, Action.REBOOT, Action.REPLACE)  # those that a driver carries out
 
 
 class Outcome(StrEnum):
@@ -89,6 +74,11 @@ class Approval(Signed):
     action: Action
     at: Time
 
+    @property
+    def key(self) -> str:
+        """Return what `status.told` has once the controller has seen this approval."""
+        return f"Approved/{self.action}/{format_time(self.at)}"
+
 
 class IncidentSpec(Model):
     node: IncidentNode
@@ -101,22 +91,6 @@ class IncidentSpec(Model):
     """Set by `autoheal dismiss`."""
     approvals: tuple[Approval, ...] = ()
     """Added to by `autoheal approve`."""
-
-
-class SeenCondition(Model):
-    type: str
-    status: str
-    reason: str = ""
-    message: str = ""
-    since: Time | None = None
-
-
-class SeenPod(Model):
-    namespace: str
-    name: str
-    phase: str = ""
-    owner: str = ""
-    """Its controller, as KIND/NAME."""
 
 
 class Attempt(Model):
@@ -136,15 +110,17 @@ class Attempt(Model):
     """Set on a refusal that is worth another try."""
     manual: bool = False
     cordoned: bool = False
-    uncordoned: bool | None = None
-    """That cordon has been taken off since."""
     healthy_seconds: float = 0
-    """The incident's healthySeconds at the time."""
+    """How much time the node's stopwatch had left out by then."""
     stable_after_seconds: float | None = None
     """In a dry run, the node's stableAfter. A node that is back by then likely did not need the step."""
     boot_id: str = Field(default="", alias="bootID")
     newest_node_created: Time | None = None
     """When the cluster's newest Node had been created, by the API server's clock. A successor is newer."""
+    pool_size: int | None = None
+    """The pool's size at the time. It is set only if the call counts toward maxReplacementsPerDay."""
+    taints: tuple[str, ...] | None = None
+    """The keys of the Node's taints. A successor that has another one cannot run the same pods."""
     conditions: tuple[SeenCondition, ...] = ()
     pods: tuple[SeenPod, ...] = ()
 
@@ -158,198 +134,120 @@ class Attempt(Model):
         return any((each.type, each.status) == ("Ready", "True") for each in self.conditions)
 
 
-class Preparation(Model):
-    """An action that is paid for, and whose node is being cordoned and drained."""
-
-    action: Action
-    since: Time
-    was_ready: bool = False
-    """The node has been Ready during this, so it counts toward maxDisrupted."""
-    drain_began_at: Time | None = None
-    pods: tuple[SeenPod, ...] = ()
-    """As they were before the drain."""
-
-
-class CordonStatus(Model):
-    """The cordon that cordonAfter asked for."""
-
-    at: Time
-    was_ready: bool = False
-    """The node was Ready, so it counts toward maxDisrupted."""
-    uncordoned: bool | None = None
-    """It has been taken off since."""
-
-
-class FaultClock(Model):
-    """How long one fault has lasted, where faults have waits of their own."""
-
-    name: str
-    """Its entry in the config. Ready also stands for all entries that have no waits."""
-    behind_seconds: float = 0
-    """How much of the incident's unhealthy time passed without this fault."""
-    stopped_at: Time | None = None
-    """Set while the node has other faults, but not this one."""
-    counted_seconds: float = 0
-    """What it had counted by then."""
-    conditions: tuple[str, ...] = ()
-    """Those that it counted for, as long as they last. They keep a stopped clock from being forgotten."""
-
-
-class FenceStatus(Model):
-    """How far the latest fence has come."""
-
-    provider: str
-    machine_id: str
-    since: Time
-    """When the power-off was requested, or the machine was found to be off already."""
-    manual: bool = False
-    seen_off_at: Time | None = None
-    """When the driver said that the machine is off, just before the taint was set."""
-    boot_id: str = Field(default="", alias="bootID")
-    """The Node's at that time."""
-    tainted_at: Time | None = None
-    left: str = ""
-    """The pods or volumes that are still on the node."""
-    ended_at: Time | None = None
-    """From then on, the taint is not wanted."""
-    running_again: bool = False
-    told_left_off: bool = False
-    """The timeline has said that autoheal will not start the machine."""
-
-
-class Successor(Model):
-    name: str
-    uid: str
-    healthy_since: Time | None = None
-    marked: bool = False
-    """Another tool began to work on it while it was healthy, so its loss is no failure."""
-
-
 class IncidentStatus(Model):
+    # What is shown. No rule reads these.
     phase: Phase
     reason: str = ""
     message: str = ""
-    opened_at: Time
-    unhealthy_since: Time
-    healthy_since: Time | None = None
-    """Set while the node is healthy, which stops the clock."""
-    healthy_seconds: float = 0
-    """How long the clock has been stopped by recoveries that did not last."""
-    fault: SeenCondition | None = None
-    clocks: tuple[FaultClock, ...] = ()
-    carried_seconds: dict[str, float] = {}
-    """For each clock, the unhealthy time of earlier incidents that flapWindow adds to it."""
-    in_outage: bool = False
-    """With flapWindow: an outage covered the node, so this incident's time is not carried over."""
-    planned: bool = False
-    """Someone was working on the node, so its removal is no sign of an outage."""
-    parked: bool = False
-    """Its machine is off and stoppedMachines is Hold, so it is no sign of an outage."""
-    started_at: Time | None = None
-    """When its parked machine was found running again."""
-    never_ready: bool = False
-    """The node had never been Ready when the incident opened."""
-    ready_until: Time | None = None
-    """When the node last stopped being Ready during the incident. fenceAfter counts from then."""
-    # Plain text, so that this version can read the name of a step that a later one adds.
-    unsupported: tuple[str, ...] = ()
-    """The steps that no driver could do when last asked. nextAction leaves them out."""
     next_action: Action | None = None
     next_action_at: Time | None = None
     expected_hold: str | None = None
     """While the next step is not due: the reason of a hold that will stop it, if nothing changes."""
     needs_approval: Action | None = None
-    """The next step, if it may not be taken before `autoheal approve`."""
-    approvals_asked: tuple[Action, ...] = ()
-    approvals_seen: tuple[Action, ...] = ()
-    held_since: Time | None = None
+    """What `autoheal approve` must name before the next step may be taken."""
     held_until: Time | None = None
-    marked_since: Time | None = None
-    """When another tool's mark was first seen."""
-    machine_busy_since: Time | None = None
-    repair_handled: Time | None = None
-    """The `at` of the last spec.repair that was carried out or turned down."""
-    preparation: Preparation | None = None
-    drain_blocked_by: str = ""
-    """Where faults have waits of their own: the pods that would not leave while the node was Ready."""
-    actions: tuple[Attempt, ...] = ()
-    cordon: CordonStatus | None = None
-    fence: FenceStatus | None = None
-    failed_at: Time | None = None
-    pool_failure: str = ""
-    """The requestId of the replacement that was counted against the pool because the node was never Ready."""
+    timeline: tuple[Entry, ...] = ()
+    told: tuple[str, ...] = ()
+    """The keys of the latest timeline entries that are made only once."""
+
+    # What was observed.
+    opened_at: Time
+    unhealthy_since: Time
     vanished_at: Time | None = None
     """When the Node was first found deleted."""
-    successor: Successor | None = None
     closed_at: Time | None = None
-    timeline: tuple[Entry, ...] = ()
+    fault: SeenCondition | None = None
+    never_ready: bool = False
+    """The node had never been Ready when the incident opened."""
+    stopwatches: Stopwatches = Stopwatches()
+    others: Others = Others()
+    machine: KnownMachine = KnownMachine()
+    # Plain text, so that this version can read the name of a step that a later one adds.
+    unsupported: tuple[str, ...] = ()
+    """The steps that no driver could do when last asked. nextAction leaves them out."""
 
-    def last(self, action: Action) -> Attempt | None:
-        return next((each for each in reversed(self.actions) if each.action is action), None)
+    # What was done.
+    steps: dict[str, Progress] = {}
+    """How far each step has come, by its name."""
+    out_of_service: OutOfService | None = None
+    actions: tuple[Attempt, ...] = ()
+    """The log of calls to drivers."""
+    repair_handled: Time | None = None
+    """The `at` of the last spec.repair that was carried out or turned down."""
+
+    def progress(self, step: str) -> Progress:
+        return self.steps.get(step, NOT_BEGUN)
+
+    def with_progress(self, changes: Mapping[str, Progress]) -> Self:
+        steps = {name: each for name, each in {**self.steps, **changes}.items() if each != NOT_BEGUN}
+        return self.replace(steps=steps)
+
+    @property
+    def preparing(self) -> Action | None:
+        """Return the step that has begun, and whose call has not been made yet."""
+        return next((it for it in Action if it in self.steps and self.steps[it].preparing_since), None)
 
     def requested(self, action: Action) -> Attempt | None:
         """Return the latest call of this kind that was not refused."""
         return next((it for it in reversed(self.actions) if it.action is action and it.not_refused), None)
 
-    def final_refusal(self, action: Action) -> Attempt | None:
-        """Return the ladder's last call of this kind, if it was refused and will not be tried again."""
-        last = self._last_of_ladder(action)
-        return last if last and not last.not_refused and last.retry_at is None else None
+    def call_of(self, progress: Progress) -> Attempt | None:
+        return next((each for each in self.actions if each.request_id == progress.request_id), None)
 
-    def retry_at(self, action: Action) -> datetime | None:
-        last = self._last_of_ladder(action)
-        return last.retry_at if last else None
-
-    def _last_of_ladder(self, action: Action) -> Attempt | None:
-        calls = (each for each in reversed(self.actions) if each.action is action)
-        # A person's request that was refused leaves the ladder as it was.
-        return next((each for each in calls if each.not_refused or not each.manual), None)
+    @property
+    def last_call(self) -> Attempt | None:
+        return next((each for each in reversed(self.actions) if each.not_refused), None)
 
     @property
     def acted(self) -> bool:
-        return any(each.not_refused for each in self.actions)
+        return self.last_call is not None
 
     @property
-    def lasting_cordon(self) -> CordonStatus | None:
-        """Return the cordon of cordonAfter, unless it has been taken off."""
-        return self.cordon if self.cordon and not self.cordon.uncordoned else None
+    def approvals_asked(self) -> list[Action]:
+        keys = (key.split("/") for key in self.told)
+        return [Action(it[1]) for it in keys if it[0] == "AwaitingApproval" and it[1] in tuple(Action)]
 
     @property
-    def cordoned_calls(self) -> list[Attempt]:
-        """Return the calls whose cordon has not been taken off."""
-        return [each for each in self.actions if each.cordoned and not each.uncordoned]
+    def successor(self) -> Successor | None:
+        return self.progress(Action.REPLACE).successor
+
+    @property
+    def failure(self) -> Failure | None:
+        return next((each.failure for each in self.steps.values() if each.failure), None)
 
     @property
     def is_fencing(self) -> bool:
         """Tell whether our out-of-service taint is on the Node, or may still be set."""
-        return self.fence is not None and self.fence.ended_at is None
+        return self.progress(Action.FENCE).is_running
 
     @property
     def stopped_by_us(self) -> bool:
         """Tell whether we asked for a power-off, and have not seen the machine run since."""
-        attempt, fence = self.requested(Action.FENCE), self.fence
+        attempt, fence = self.requested(Action.FENCE), self.progress(Action.FENCE)
         if attempt is None or attempt.outcome is Outcome.DRY_RUN:
             return False
-        return not (fence and fence.running_again and fence.since >= attempt.requested_at)
+        return not (fence.restarted_at and fence.restarted_at >= attempt.requested_at)
 
     @property
     def left_off(self) -> bool:
         """Tell whether we have stopped the machine, and have not asked to start or replace it since."""
-        calls = [each.action for each in self.actions if each.not_refused]
-        return self.stopped_by_us and calls[-1] is Action.FENCE
+        return self.stopped_by_us and self.last_call is self.requested(Action.FENCE)
 
     @property
-    def ended_by_itself(self) -> bool:
-        """Tell whether the node recovered with no repair, from a fault that nobody had caused on purpose."""
-        return self.phase is Phase.RECOVERED and not (
-            self.acted or self.fence or self.planned or self.started_at
-        )
+    def healthy_since(self) -> datetime | None:
+        return self.stopwatches.node.stopped_at
+
+    @property
+    def healthy_seconds(self) -> float:
+        """Return how much of the time since `unhealthy_since` was not counted, until the last change."""
+        watch = self.stopwatches.node
+        changed_at = watch.running_since or watch.stopped_at or self.unhealthy_since
+        return round((changed_at - self.unhealthy_since).total_seconds() - watch.counted_seconds, 6)
 
     @property
     def unhealthy_time(self) -> timedelta:
         """Return how long the node of a closed incident was unhealthy, without its short recoveries."""
-        end = self.healthy_since or self.closed_at or self.unhealthy_since
-        return max(end - self.unhealthy_since - timedelta(seconds=self.healthy_seconds), timedelta())
+        return timedelta(seconds=self.stopwatches.node.seconds_at(self.closed_at or self.unhealthy_since))
 
     @property
     def time_to_recover(self) -> timedelta | None:
@@ -373,6 +271,11 @@ class NodeIncident(Record):
     }
     spec: IncidentSpec
     status: IncidentStatus
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_todays_shape(cls, raw: Any) -> Any:
+        return migrated(raw)
 
     @classmethod
     def stand_in(cls, raw: Json, problem: str) -> Json:
@@ -399,8 +302,18 @@ class NodeIncident(Record):
     def awaits_replacement(self) -> bool:
         """Tell whether the machine is to be destroyed, however well its Node looks."""
         status = self.status
-        requested = not self.spec.dry_run and status.requested(Action.REPLACE) is not None
-        return requested and (status.failed_at is None or status.successor is not None)
+        requested = status.requested(Action.REPLACE) or status.progress(Action.REPLACE).started_at
+        return bool(requested and not self.spec.dry_run and (status.successor or not status.failure))
+
+    @property
+    def ended_by_itself(self) -> bool:
+        """Tell whether the node recovered with no repair, from a fault that nobody had caused on purpose."""
+        status = self.status
+        recovered = (
+            status.closed_at and status.healthy_since and not (status.vanished_at or self.spec.dismissal)
+        )
+        was_helped = status.acted or Action.FENCE in status.steps or status.machine.was_started
+        return bool(recovered and not (was_helped or status.others.planned))
 
     def with_node(self, node: IncidentNode) -> Self:
         """Return a copy with this newer record of the Node. Fields that we do not know are kept."""

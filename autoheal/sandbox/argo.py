@@ -14,6 +14,7 @@ from autoheal.sandbox.control_plane import ControlPlane
 from autoheal.sandbox.git import Repository
 from autoheal.sandbox.ports import LOOPBACK, listening, reserve_port
 from autoheal.sandbox.processes import Process, ProcessGroup, wait_for
+from autoheal.sandbox.secret_files import write_secret
 
 ARGO_VERSION = "3.4"
 
@@ -41,6 +42,7 @@ class Argo(ProcessGroup):
         self._version = version
         self._poll_seconds = poll_seconds
         self._backoff_seconds = backoff_seconds
+        self._redis_password = secrets.token_hex(16)
 
     def _start_all(self) -> None:
         self._bin = install(self._version)
@@ -88,8 +90,10 @@ class Argo(ProcessGroup):
     def _start_redis(self) -> None:
         port = reserve_port()
         self._redis = f"{LOOPBACK}:{port}"
-        command = [str(self._bin / "redis-server"), "--bind", LOOPBACK, "--port", str(port), "--save", ""]
-        self.processes["redis"] = Process(command, self.folder / "redis.log")
+        # In a file, because every user can read a program's arguments.
+        settings = f'bind {LOOPBACK}\nport {port}\nsave ""\nrequirepass {self._redis_password}\n'
+        file = write_secret(self.folder / "redis.conf", settings)
+        self.processes["redis"] = Process([self._bin / "redis-server", file], self.folder / "redis.log")
         self.processes["redis"].wait_until(lambda: listening(port))
 
     def _start_repo_server(self) -> None:
@@ -129,7 +133,7 @@ class Argo(ProcessGroup):
         env: dict[str, str | None] = {
             variable: None
             for variable in os.environ
-            if variable.startswith(("ARGOCD_", "GIT_", "KUBERNETES_"))
+            if variable.startswith(("ARGOCD_", "GIT_", "KUBERNETES_", "REDIS_"))
         }
         for variable in ("PLUGINSOCKFILEPATH", "SSH_DATA_PATH", "TLS_DATA_PATH", "GNUPGHOME"):
             env[f"ARGOCD_{variable}"] = mkdtemp(dir=self.folder)
@@ -139,6 +143,7 @@ class Argo(ProcessGroup):
             "ARGOCD_FAKE_IN_CLUSTER": "true",
             "ARGOCD_GPG_ENABLED": "false",
             "KUBECONFIG": str(self._kubeconfig),
+            "REDIS_PASSWORD": self._redis_password,
             "HOME": str(self.folder),
             "TMPDIR": str(self.folder),
         }

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from uuid import uuid4
 
+from autoheal.diagnosis.page.secret_path import SecretPath
 from autoheal.kube.client import Json
 from autoheal.sandbox.ports import LOOPBACK
 
@@ -84,13 +85,16 @@ class Call:
 
 
 class CloudServer(ThreadingHTTPServer):
+    """Its `url` holds a secret, so keep that out of the arguments of programs."""
+
     request_queue_size = 128
 
     def __init__(self, answer: Callable[[Call], Answer], address: str = LOOPBACK) -> None:
         super().__init__((address, 0), _Handler)
         self.answer = answer
         self.gated: Callable[[], list[str]] = list  # names the nodes for which every gate is closed
-        self.url = f"http://{address}:{self.server_port}"
+        self.secret = SecretPath()
+        self.url = f"http://{address}:{self.server_port}{self.secret.prefix}"
         threading.Thread(target=self.serve_forever, args=(0.1,), name="cloud", daemon=True).start()
 
     def stop(self) -> None:
@@ -100,6 +104,16 @@ class CloudServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: CloudServer
+
+    def parse_request(self) -> bool:
+        """Refuse a request that lacks the secret, and take the secret off the path of any other."""
+        if not super().parse_request():
+            return False
+        if (route := self.server.secret.route(self.path)) is None:
+            self._send(403, {"message": "the address lacks the secret of the simulated cloud"})
+            return False
+        self.path = route
+        return True
 
     def do_GET(self) -> None:
         """Answer any query as Prometheus would."""

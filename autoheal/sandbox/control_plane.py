@@ -15,11 +15,17 @@ from autoheal.errors import Failure
 from autoheal.kube.client import Client, Json
 from autoheal.kube.resources import CRDS, Resource
 from autoheal.sandbox import programs
-from autoheal.sandbox.ports import LOOPBACK, listening, reserve_port
+from autoheal.sandbox.ports import LOOPBACK, reserve_port
 from autoheal.sandbox.processes import Process, ProcessGroup, wait_for
+from autoheal.sandbox.secret_files import write_secret
 
 NAMESPACES = Resource("v1", "namespaces")
 SERVICE_ACCOUNTS = Resource("v1", "serviceaccounts")
+
+# Sockets in the private folder. They are relative, because a socket's path must be short,
+# and etcd 3.4 wants a name that looks like HOST:PORT.
+_ETCD_SOCKET = "etcd:2379"
+_ETCD_PEER_SOCKET = "etcd:2380"
 
 # These are the controllers that nodes, workloads and RBAC need. The others would only cost CPU.
 _CONTROLLERS = (
@@ -31,6 +37,9 @@ _CONTROLLERS = (
     "job",
     "namespace",
     "node-lifecycle",
+    "persistentvolume-binder",
+    "persistentvolume-protection",
+    "persistentvolumeclaim-protection",
     "pod-garbage-collector",
     "replicaset",
     "serviceaccount",
@@ -81,13 +90,14 @@ class ControlPlane(ProcessGroup):
         """Start the API server, always on the same port and with the same data."""
         server = self._start(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd_url}",
+            f"--etcd-servers=unix://{_ETCD_SOCKET}",
             f"--bind-address={self.address}",
             f"--advertise-address={self.address}",
             f"--secure-port={self.port}",
             f"--tls-cert-file={self.ca_file}",
             "--tls-private-key-file=server.key",
             "--token-auth-file=tokens.csv",
+            "--anonymous-auth=false",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=server.key",
@@ -170,7 +180,7 @@ class ControlPlane(ProcessGroup):
         self.url = f"https://{self.address}:{self.port}"
         self.ca_file = self.folder / "server.crt"
         write_self_signed(self.ca_file, self.folder / "server.key", self.address)
-        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        write_secret(self.folder / "tokens.csv", f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = self._write_kubeconfig("kubeconfig", self.token, "default", self.url)
         self.client = self.client_for(self.token)
 
@@ -185,31 +195,27 @@ class ControlPlane(ProcessGroup):
             "contexts": [{"name": "sandbox", "context": context}],
             "current-context": "sandbox",
         }
-        file = self.folder / name
-        file.touch(0o600)
-        file.write_text(json.dumps(content))
-        return file
+        return write_secret(self.folder / name, json.dumps(content))
 
     def _start_etcd(self) -> None:
-        port = reserve_port()
-        self._etcd_url = f"http://{LOOPBACK}:{port}"
-        peer_url = f"http://{LOOPBACK}:{reserve_port()}"
+        url, peer_url = f"unix://{_ETCD_SOCKET}", f"unix://{_ETCD_PEER_SOCKET}"
         etcd = self._start(
             "etcd",
             "--data-dir=etcd",
-            f"--listen-client-urls={self._etcd_url}",
-            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
             f"--listen-peer-urls={peer_url}",
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
             "--unsafe-no-fsync",
         )
-        etcd.wait_until(lambda: listening(port))
+        etcd.wait_until((self.folder / _ETCD_SOCKET).is_socket)
 
     def _api_server_ready(self) -> bool:
+        headers = {"Authorization": f"Bearer {self.token}"}
         with urllib3.PoolManager(ca_certs=str(self.ca_file), retries=False, timeout=5) as pool:
             try:
-                ready = pool.request("GET", f"{self.url}/readyz").status == 200
+                ready = pool.request("GET", f"{self.url}/readyz", headers=headers).status == 200
             except urllib3.exceptions.HTTPError:
                 return False
         needed = ("default", "kube-node-lease")
@@ -250,7 +256,8 @@ def write_self_signed(certificate_file: Path, key_file: Path, address: str = LOO
         .sign(key, hashes.SHA256())
     )
     certificate_file.write_bytes(certificate.public_bytes(Encoding.PEM))
-    key_file.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()))
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+    write_secret(key_file, private.decode())
 
 
 # Inside a pod, these would lead a component to the surrounding cluster.

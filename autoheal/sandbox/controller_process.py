@@ -13,6 +13,7 @@ from autoheal.kube.client import Json
 from autoheal.sandbox.control_plane import ControlPlane
 from autoheal.sandbox.ports import LOOPBACK, reserve_port
 from autoheal.sandbox.processes import Process
+from autoheal.sandbox.secret_files import write_secret
 
 
 def sandbox_config(webhook_url: str, **overrides: Any) -> Json:
@@ -55,7 +56,7 @@ class ControllerProcess(Process):
         port = reserve_port()
         self.url = f"http://{LOOPBACK}:{port}"
         self.config_file = plane.folder / f"autoheal-{port}.yaml"
-        self.config_file.write_text(yaml.safe_dump(dict(config), sort_keys=False))
+        write_secret(self.config_file, yaml.safe_dump(dict(config), sort_keys=False))
         command: list[str | Path] = [sys.executable, "-m", "autoheal", "run", "--config", self.config_file]
         command += ["--kubeconfig", kubeconfig or plane.kubeconfig, "-n", namespace]
         command += ["--listen", f"{LOOPBACK}:{port}"]

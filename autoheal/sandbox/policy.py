@@ -39,9 +39,8 @@ def config_for_sandbox(config: Config, cloud_url: str, *, fast: bool, with_argo:
     def convert(value: Any, written: Any) -> Any:
         match value:
             case Gate():
-                return {key: it for key, it in written.items() if not key.endswith("File")} | {
-                    "url": cloud_url
-                }
+                stand_in = {"url": cloud_url, "nodeLabel": "node"}  # the cloud's series name their node
+                return {key: it for key, it in written.items() if not key.endswith("File")} | stand_in
             case Window():  # it follows the real clock
                 return written
             case Section():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from autoheal.kube.client import Json
+from autoheal.kube.resources import DEPLOYMENTS
 from autoheal.records.crds import definitions
 from autoheal.sandbox import argo as argo_cd
 from autoheal.sandbox import programs
@@ -16,7 +17,7 @@ from autoheal.sandbox.controller_process import ControllerProcess
 from autoheal.sandbox.fleet import Fleet
 from autoheal.sandbox.narrator import Narrator
 from autoheal.sandbox.processes import wait_for
-from autoheal.sandbox.workloads import DEPLOYMENTS, deployment, ready_pods
+from autoheal.sandbox.workloads import deployment, ready_pods
 
 T = TypeVar("T")
 

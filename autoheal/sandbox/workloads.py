@@ -6,10 +6,9 @@ from typing import Self
 
 from autoheal.kube.client import Client, Json
 from autoheal.kube.errors import ApiError
-from autoheal.kube.resources import PODS, Resource
+from autoheal.kube.resources import DEPLOYMENTS, PODS, Resource
 from autoheal.sandbox.kubelet import is_ready
 
-DEPLOYMENTS = Resource("apps/v1", "deployments")
 STATEFUL_SETS = Resource("apps/v1", "statefulsets")
 _LOOK_EVERY_SECONDS = 0.5
 

@@ -17,9 +17,10 @@ from prometheus_client.registry import Collector
 
 from autoheal import __version__
 from autoheal.config.model import Config
-from autoheal.nodes.snapshot import NodeSnapshot
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.records.actions import MACHINE_ACTIONS, Action
 from autoheal.records.budget import BreakerState
-from autoheal.records.incident import MACHINE_ACTIONS, Action, Outcome
+from autoheal.records.incident import Outcome
 
 ACTION_SHOWN_FOR = timedelta(days=1)
 
@@ -113,7 +114,7 @@ def node_gauges(snapshot: NodeSnapshot) -> Iterator[Metric]:
         {
             (each.spec.node.name, each.spec.node.pool, each.name): at.timestamp()
             for each in snapshot.incidents.values()
-            if (at := each.status.fence and each.status.fence.tainted_at) and at > shown_since
+            if (at := each.status.progress(Action.FENCE).tainted_at) and at > shown_since
         },
     )
 

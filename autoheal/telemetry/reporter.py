@@ -5,37 +5,12 @@ from collections.abc import Mapping
 
 from autoheal.records.base import API_VERSION, Entry, last_number
 from autoheal.records.budget import HealBudget
+from autoheal.records.events import event_named
 from autoheal.records.incident import NodeIncident, Outcome
 from autoheal.telemetry.events import EventSender
 from autoheal.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
-
-_GOOD_NEWS = frozenset(
-    {
-        "AppHealed",
-        "AppProbation",
-        "AppRecovered",
-        "Approved",
-        "BreakerClosed",
-        "BreakerHalfOpen",
-        "BreakerTrial",
-        "Dismissed",
-        "FenceAccepted",
-        "HealRequested",
-        "HealWithdrawn",
-        "NodeEvacuated",
-        "NodeHealthy",
-        "NodeRecovered",
-        "NodeReplaced",
-        "OutageEnded",
-        "RebootAccepted",
-        "ReplaceAccepted",
-        "Resumed",
-        "SelfHealReturned",
-        "SuccessorJoined",
-    }
-)
 
 
 class Reporter:
@@ -89,7 +64,7 @@ class Reporter:
                 log.info(
                     "%s", entry.message, extra={"fields": {"event": entry.event, **fields, "dryRun": dry_run}}
                 )
-                warning = not dry_run and entry.event not in _GOOD_NEWS
+                warning = not dry_run and not event_named(entry.event).good_news
                 self._events.send(regarding, entry, prefix="DryRun" if dry_run else "", warning=warning)
 
 

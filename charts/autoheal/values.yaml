@@ -26,6 +26,7 @@ image:
 imagePullSecrets: []
 
 # One replica leads and the others stand by, since the leader's own node may be the one that dies.
+# Each needs a node of its own, so set 1 in a cluster of one node.
 replicaCount: 2
 
 # Existing Secrets to mount read-only: [{secretName: slack, mountPath: /secrets/slack}]
@@ -90,8 +91,9 @@ tolerations:
   - {key: CriticalAddonsOnly, operator: Exists}
 nodeSelector:
   kubernetes.io/os: linux
+# The rule that keeps the replicas on different nodes is added to it.
 affinity: {}
-# Empty: on different nodes wherever there are two, and in different zones if possible.
+# Empty: in different zones if possible.
 topologySpreadConstraints: []
 # The value Default avoids cluster DNS, which may be on the dead node, but it cannot resolve Services.
 dnsPolicy: ClusterFirst

@@ -28,11 +28,16 @@ _TRY_LATER = {
     "IncorrectState",
     "IncorrectInstanceState",
 }
+_DENIED = {"AccessDenied", "UnauthorizedOperation"}
 # Other messages, such as that of a wrong signature, may quote the request with its session token.
-_QUOTABLE = _TRY_LATER | {"AccessDenied", "UnauthorizedOperation", "ValidationError"}
+_QUOTABLE = _TRY_LATER | _DENIED | {"ValidationError"}
 
 
 class NoSuchInstance(Rejected):
+    pass
+
+
+class Denied(Rejected):
     pass
 
 
@@ -106,4 +111,6 @@ def _answered(error: Any) -> Exception:
         message += f": {(details.get('Message') or '')[:LONGEST_DETAIL]}"
     if code == "InvalidInstanceID.NotFound":
         return NoSuchInstance(message)
+    if code in _DENIED:
+        return Denied(message)
     return Rejected(message, retryable=True) if code in _TRY_LATER else http_failure(status, message)

@@ -1,10 +1,14 @@
-"""Define the parts that Azure's virtual machines and the VMs of its scale sets have in common."""
+"""Define what is read of Azure's scale sets, and of its virtual machines, in a scale set or not."""
 
+import re
 from typing import Any
 
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 _OS_DISK = ("properties", "storageProfile", "osDisk")
+_REPAIRS = ("properties", "automaticRepairsPolicy")
+# In these series, only a size with a "d" after its number has a local disk. In others, any size may.
+_NO_LOCAL_DISK = re.compile(r"standard_(?:b[0-9]+[a-ce-z]*_v2|[def]c?[0-9-]+[a-ce-z]*_v[4-9])", re.IGNORECASE)
 
 
 class _Status(BaseModel):
@@ -22,6 +26,13 @@ class VirtualMachine(BaseModel):
     protections: dict[str, Any] | None = Field(
         None, validation_alias=AliasPath("properties", "protectionPolicy")
     )
+    size: str = Field(
+        "",
+        validation_alias=AliasChoices(
+            AliasPath("properties", "hardwareProfile", "vmSize"), AliasPath("sku", "name")
+        ),
+    )
+    flexible_set: str = Field("", validation_alias=AliasPath("properties", "virtualMachineScaleSet", "id"))
 
     @property
     def id(self) -> str:
@@ -33,8 +44,22 @@ class VirtualMachine(BaseModel):
         names = ("protectFromScaleIn", "protectFromScaleSetActions")
         return any((self.protections or {}).get(name) for name in names)
 
+    @property
+    def may_have_local_disk(self) -> bool:
+        """Go by the size's name, because a VM's description lists no temporary or NVMe disk."""
+        return not _NO_LOCAL_DISK.fullmatch(self.size)
+
     def status(self, kind: str) -> str:
         """Return the rest of the code that begins with `kind`, in lower case, or "" if there is none."""
         prefix = f"{kind.lower()}/"
         codes = (each.code.lower() for each in self.statuses)
         return next((code.removeprefix(prefix) for code in codes if code.startswith(prefix)), "")
+
+
+class ScaleSet(BaseModel):
+    repairs: bool = Field(False, validation_alias=AliasPath(*_REPAIRS, "enabled"))
+    repair_action: str = Field("Replace", validation_alias=AliasPath(*_REPAIRS, "repairAction"))
+
+    @property
+    def destroys_unhealthy_vms(self) -> bool:
+        return self.repairs and self.repair_action.lower() != "restart"

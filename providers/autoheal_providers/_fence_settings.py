@@ -1,4 +1,4 @@
-"""Define the settings of the fence-agents driver, and refuse those under which "off" would be untrue."""
+"""Define the settings of the fence-agents driver, and refuse those that could do harm."""
 
 import re
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from autoheal_providers._fence_kinds import KINDS, Kind
 from autoheal_providers._settings import CamelCase, File, Timeout
 
 # Each name also stands for its variants, such as fence_scsi_check.
@@ -18,6 +19,13 @@ _REFUSED_AGENTS = {
         "ack_manual compute crosslink dummy evacuate heuristics kdump ovh rcd_serial sbd watchdog"
     ),
     "reports off for a machine that it cannot find or that has an error": "ibmz lpar skalar zvmip",
+    "takes the first VM that a search for the name finds": "rhevm",
+}
+# A reboot through an agent is a stop and a start.
+_CLOUD_AGENTS = {
+    **{f"fence_{name}": f"the {name} driver" for name in ("aws", "gce")},
+    "fence_azure_arm": "the azure driver",
+    **dict.fromkeys(("fence_aliyun", "fence_ibm_vpc"), "a webhook"),
 }
 # Whatever their value: the agents only test whether such an option is there.
 _REFUSED_OPTIONS = {
@@ -28,6 +36,7 @@ _REFUSED_OPTIONS = {
     **dict.fromkeys(("help", "version"), "makes the agent report success and do nothing"),
 }
 _OLDER_NAMES = {"ipaddr": "ip", "login": "username", "passwd": "password", "port": "plug"}
+_SECRET_OPTION = re.compile(r"passw|secret|token|key|community|_kg$", re.IGNORECASE)
 
 
 def canonical(option: str) -> str:
@@ -39,6 +48,16 @@ def canonical(option: str) -> str:
 def by_canonical_name(*layers: Mapping[str, str]) -> dict[str, str]:
     """Merge options as an agent does, where the later one wins."""
     return {canonical(name): value for layer in layers for name, value in layer.items()}
+
+
+def is_secret(option: str) -> bool:
+    return bool(_SECRET_OPTION.search(canonical(option)))
+
+
+def plugs_of(options: Mapping[str, str]) -> list[str]:
+    named = by_canonical_name(options)
+    plugs = named.get("plug", "").split(named.get("plug_separator") or ",")
+    return [plug.strip() for plug in plugs if plug.strip()]
 
 
 def _usable_names(options: Mapping[str, object]) -> Mapping[str, object]:
@@ -71,6 +90,10 @@ class FenceAgentsSettings(CamelCase):
     nodes: dict[str, Options] = Field(min_length=1)
     timeout: Timeout = timedelta(minutes=2)  # some agents wait a minute for the power to change
 
+    @property
+    def kind(self) -> Kind:
+        return KINDS.get(self.agent, Kind())
+
     @field_validator("agent")
     @classmethod
     def _cuts_power(cls, agent: str) -> str:
@@ -78,19 +101,26 @@ class FenceAgentsSettings(CamelCase):
             raise ValueError("write the name of a program on the PATH that begins with fence_, and no folder")
         for reason, names in _REFUSED_AGENTS.items():
             if any(f"{agent}_".startswith(f"fence_{name}_") for name in names.split()):
-                raise ValueError(f"{agent} {reason}, so a pod could run twice: use an agent that cuts power")
+                raise ValueError(f"{agent} {reason}, so a pod could run twice: use another agent")
+        if instead := _CLOUD_AGENTS.get(agent):
+            raise ValueError(
+                f"{agent} reboots with a stop, which can erase a cloud instance's local disks "
+                f"or make its group destroy it: use {instead}"
+            )
         return agent
 
     @model_validator(mode="after")
     def _unambiguous(self) -> Self:
         secret = set(map(canonical, self.secret_files))
-        owners: dict[frozenset[tuple[str, str]], str] = {}
         for name, own in self.nodes.items():
             options = by_canonical_name(self.options, own)
             if both := sorted(secret & options.keys()):
                 raise ValueError(f"node {name} has {both[0]} as an option and in secretFiles: remove one")
-            if (owner := owners.setdefault(frozenset(options.items()), name)) != name:
+            if self.kind.required and self.kind.required not in secret | options.keys():
                 raise ValueError(
-                    f"nodes {owner} and {name} have the same options: one would reboot the other"
+                    f"node {name} needs {self.kind.required}, or {self.agent} would pick a machine by itself"
                 )
+            for plug in plugs_of(options):
+                if not re.fullmatch(self.kind.plug, plug):
+                    raise ValueError(f"node {name} has the plug {plug}: {self.kind.advice}")
         return self

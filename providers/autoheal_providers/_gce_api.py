@@ -57,6 +57,15 @@ class Member(_Resource):
     target_status: str = "RUNNING"
 
 
+class _LifecyclePolicy(_Resource):
+    default_action_on_failure: str = "REPAIR"
+    on_failed_health_check: str = "DEFAULT_ACTION"
+
+
+class _Group(_Resource):
+    instance_lifecycle_policy: _LifecyclePolicy = _LifecyclePolicy()
+
+
 class _Members(_Resource):
     managed_instances: list[Member] = []
     next_page_token: str = ""
@@ -88,6 +97,12 @@ class Project:
             if page.next_page_token in tokens:
                 raise OutcomeUnknown(f"Compute Engine's list of the instances in {group} has no end")
             tokens.append(page.next_page_token)
+
+    def recreates_stopped(self, group: str) -> bool:
+        """Tell whether the group recreates a stopped instance, as one that has failed or is unhealthy."""
+        policy = _checked(self._api.call("GET", self._root + group)).parse(_Group).instance_lifecycle_policy
+        actions = {policy.default_action_on_failure, policy.on_failed_health_check}
+        return actions - {"DEFAULT_ACTION"} != {"DO_NOTHING"}
 
     def start_operation(self, path: str, request_id: str, body: Any = None, **params: str) -> None:
         answer = _checked(

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -22,7 +23,7 @@ class Finished:
     lines: list[str]  # the last ones of both output streams
 
 
-def run_program(path: str, stdin: str, timeout: timedelta) -> Finished:
+def run_program(path: str, stdin: str, environment: Mapping[str, str], timeout: timedelta) -> Finished:
     """Run a program without arguments. Raise Rejected if it cannot start, and OutcomeUnknown if it hangs."""
     reading, writing = os.pipe()
     lines: deque[str] = deque(maxlen=_KEPT_LINES)
@@ -30,7 +31,12 @@ def run_program(path: str, stdin: str, timeout: timedelta) -> Finished:
     reader.start()
     try:
         process = subprocess.Popen(
-            [path], stdin=subprocess.PIPE, stdout=writing, stderr=writing, start_new_session=True
+            [path],
+            stdin=subprocess.PIPE,
+            stdout=writing,
+            stderr=writing,
+            env=environment,
+            start_new_session=True,
         )
     except OSError as error:
         raise Rejected(f"cannot run {path}: {error.strerror}", retryable=True) from None

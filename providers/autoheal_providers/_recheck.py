@@ -34,6 +34,10 @@ def recheck(driver: Driver, request: Request, action: Literal["power off", "rebo
         raise Rejected(allowed.reason, retryable=True)
     if not allowed:
         raise Rejected(f"this driver cannot {action} machine {machine.id}")
+    if action == "power off" and machine.power_off_destroys and not request.machine.power_off_destroys:
+        raise Rejected(
+            f"a power-off is no longer harmless, because {machine.power_off_destroys}", retryable=True
+        )
     return machine
 
 

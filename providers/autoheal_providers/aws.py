@@ -6,8 +6,19 @@ from typing import Any
 
 from pydantic import field_validator
 
-from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, Refused, Request
-from autoheal_providers._aws_client import AwsClient, NoSuchInstance
+from autoheal.plugin import (
+    Context,
+    Driver,
+    Machine,
+    MachineState,
+    NodeRef,
+    OutcomeUnknown,
+    Refused,
+    Rejected,
+    Request,
+)
+from autoheal_providers._aws_client import AwsClient, Denied, NoSuchInstance
+from autoheal_providers._power_off import or_assumed, with_losses
 from autoheal_providers._recheck import recheck
 from autoheal_providers._refusals import refusing_all
 from autoheal_providers._settings import DEFAULT_TIMEOUT, CamelCase, Timeout
@@ -16,6 +27,7 @@ from autoheal_providers._settings import DEFAULT_TIMEOUT, CamelCase, Timeout
 _PROVIDER_ID = re.compile(r"(?:aws://[^/]*/(?:(?P<zone>[^/]*)/)?)?(?P<id>i-[0-9a-f]{8}(?:[0-9a-f]{9})?)")
 _COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 _GROUP_TAG = "aws:autoscaling:groupName"
+_KARPENTER_TAGS = {"karpenter.sh/nodepool", "karpenter.sh/nodeclaim", "karpenter.sh/provisioner-name"}
 _STATES = {
     "running": MachineState.RUNNING,
     "stopped": MachineState.STOPPED,
@@ -43,6 +55,7 @@ class Aws(Driver):
     def __init__(self, settings: AwsSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._aws = AwsClient(context.http, settings.region, settings.timeout)
+        self._has_instance_store: dict[str, bool] = {}  # by instance type
 
     def describe(self, node: NodeRef) -> Machine | None:
         match = _PROVIDER_ID.fullmatch(node.provider_id)
@@ -60,8 +73,13 @@ class Aws(Driver):
         if (operator := instance.get("Operator", {})).get("Managed"):
             manager = operator.get("Principal") or "an AWS service"
             return refusing_all(machine, f"only {manager} may act on instance {machine.id}, which it manages")
-        grouped = any(tag["Key"] == _GROUP_TAG for tag in instance.get("Tags", ()))
-        return self._as_member(machine) if grouped else machine
+        tags = {tag["Key"] for tag in instance.get("Tags", ())}
+        machine, by_group = self._as_member(machine) if _GROUP_TAG in tags else (machine, "")
+        # Karpenter does so only if it has an interruption queue, which cannot be seen from here.
+        by_karpenter = "Karpenter may terminate a stopped instance" if tags & _KARPENTER_TAGS else ""
+        return with_losses(
+            machine, lambda: by_group or by_karpenter, lambda: self._erased_disks(instance["InstanceType"])
+        )
 
     def reboot(self, request: Request) -> None:
         machine = recheck(self, request, "reboot")
@@ -89,30 +107,59 @@ class Aws(Driver):
             return None
         return next((each for group in found["Reservations"] for each in group["Instances"]), None)
 
-    def _as_member(self, machine: Machine) -> Machine:
+    def _as_member(self, machine: Machine) -> tuple[Machine, str]:
+        """Return the machine as its group allows it to be treated, and what the group does after a stop."""
         found = self._aws.call("autoscaling", "describe_auto_scaling_instances", InstanceIds=[machine.id])
         if not found["AutoScalingInstances"]:
-            return machine
+            return machine, ""
         member = found["AutoScalingInstances"][0]
-        group, stage = member["AutoScalingGroupName"], member["LifecycleState"]
+        name, stage = member["AutoScalingGroupName"], member["LifecycleState"]
         if stage != "InService":
             # A group terminates an instance that we have fenced, and its hooks can take an hour.
             state = machine.state if machine.state is MachineState.STOPPED else MachineState.BUSY
-            reason = f"instance {machine.id} is {stage} in Auto Scaling group {group}"
-            return refusing_all(replace(machine, state=state), reason)
-        if member["ProtectedFromScaleIn"]:  # the terminate call itself would ignore that
-            return replace(machine, can_replace=Refused(f"instance {machine.id} is protected from scale-in"))
-        return replace(machine, can_replace=self._refills(group))
-
-    def _refills(self, name: str) -> bool | Refused:
+            reason = f"instance {machine.id} is {stage} in Auto Scaling group {name}"
+            return refusing_all(replace(machine, state=state), reason), ""
         found = self._aws.call("autoscaling", "describe_auto_scaling_groups", AutoScalingGroupNames=[name])
-        group = next(iter(found["AutoScalingGroups"]), None)
-        if group is None or group.get("Status"):
-            return Refused(f"Auto Scaling group {name} is being deleted")
+        group: dict[str, Any] = next(iter(found["AutoScalingGroups"]), {})
         suspended = {process["ProcessName"] for process in group.get("SuspendedProcesses", ())}
-        if blocking := sorted(suspended & {"Launch", "Terminate"}):
-            return Refused(f"Auto Scaling group {name} has {' and '.join(blocking)} suspended")
-        return True
+        if member["ProtectedFromScaleIn"]:  # the terminate call itself would ignore that
+            reason = f"instance {machine.id} is protected from scale-in"
+        elif not group or group.get("Status"):
+            reason = f"Auto Scaling group {name} is being deleted"
+        elif blocking := sorted(suspended & {"Launch", "Terminate"}):
+            reason = f"Auto Scaling group {name} has {' and '.join(blocking)} suspended"
+        else:
+            reason = self._termination_protection(machine.id)
+        spared = suspended & {"ReplaceUnhealthy", "Terminate"}
+        loss = "" if spared else f"its Auto Scaling group {name} terminates a stopped instance"
+        return replace(machine, can_replace=Refused(reason) if reason else True), loss
+
+    def _termination_protection(self, instance_id: str) -> str:
+        """Name the protection if it is on, because a group would ignore it."""
+        try:
+            found = self._aws.call(
+                "ec2",
+                "describe_instance_attribute",
+                InstanceId=instance_id,
+                Attribute="disableApiTermination",
+            )
+        except Denied:  # the right is optional
+            return ""
+        except (Rejected, OutcomeUnknown) as error:  # raising would hold the reboot too
+            return f"the termination protection of instance {instance_id} cannot be read: {error}"
+        is_on = found["DisableApiTermination"]["Value"]
+        return f"instance {instance_id} has termination protection" if is_on else ""
+
+    def _erased_disks(self, kind: str) -> str:
+        """Ask about the instance's type, because its own description lists only EBS volumes."""
+
+        def look_up() -> str:
+            if kind not in self._has_instance_store:
+                found = self._aws.call("ec2", "describe_instance_types", InstanceTypes=[kind])
+                self._has_instance_store[kind] = found["InstanceTypes"][0]["InstanceStorageSupported"]
+            return "a stop erases its instance-store disks" if self._has_instance_store[kind] else ""
+
+        return or_assumed(look_up, "a stop may erase instance-store disks", "ec2:DescribeInstanceTypes")
 
 
 def _can_be_off(instance: dict[str, Any]) -> bool:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, Refused, Request
 from autoheal_providers._azure_tokens import AzureTokens
-from autoheal_providers._azure_vm import VirtualMachine
+from autoheal_providers._azure_vm import ScaleSet, VirtualMachine
 from autoheal_providers._http import Api
+from autoheal_providers._power_off import or_assumed, with_losses
 from autoheal_providers._recheck import recheck
 from autoheal_providers._refusals import refusing_all
 from autoheal_providers._settings import TimeoutSettings, Url
@@ -40,7 +41,7 @@ class AzureSettings(TimeoutSettings):
 class _Address(NamedTuple):
     path: str  # always of one VM: the same actions on a scale set would reach all of its VMs
     name: str
-    in_uniform_set: bool
+    uniform_set: str = ""  # its path
 
 
 class Azure(Driver):
@@ -66,13 +67,18 @@ class Azure(Driver):
             asleep = Machine(id=vm.id, state=MachineState.BUSY)
             return refusing_all(asleep, f"VM {address.name} is hibernated: start or deallocate it")
         state = _state(vm)
-        return Machine(
+        machine = Machine(
             id=vm.id,
             state=state,
             can_reboot=True,
-            can_replace=address.in_uniform_set and _can_reimage(vm, address.name, state),
+            can_replace=bool(address.uniform_set) and _can_reimage(vm, address.name, state),
             # Azure does not support stopping and starting a VM with an ephemeral OS disk.
             can_power_off=state is MachineState.STOPPED or vm.ephemeral_disk is None,
+        )
+        return with_losses(
+            machine,
+            lambda: _erased_disks(vm),
+            lambda: self._loss_in_set(address.uniform_set or vm.flexible_set),
         )
 
     def reboot(self, request: Request) -> None:
@@ -86,6 +92,19 @@ class Azure(Driver):
     def replace(self, request: Request) -> None:
         recheck(self, request, "replace")
         self._act(request, "reimage")  # never DELETE, which shrinks the scale set
+
+    def _loss_in_set(self, path: str) -> str:
+        if not path:
+            return ""
+        scale_set = f"its scale set {path.rpartition('/')[2]}"
+
+        def look_up() -> str:
+            found = self._api.call("GET", path, params={"api-version": API_VERSION}).parse(ScaleSet)
+            loss = f"the automatic repairs of {scale_set} {found.repair_action.lower()} a stopped VM"
+            return loss if found.destroys_unhealthy_vms else ""
+
+        right = "Microsoft.Compute/virtualMachineScaleSets/read"
+        return or_assumed(look_up, f"{scale_set} may replace a stopped VM", right)
 
     def _act(self, request: Request, action: str, **params: str) -> None:
         address = _address(request.node)
@@ -105,9 +124,9 @@ def _address(node: NodeRef) -> _Address | None:
         f"/subscriptions/{match['subscription']}/resourceGroups/{match['group']}/providers/Microsoft.Compute"
     )
     if match["name"]:
-        return _Address(f"{root}/virtualMachines/{match['name']}", match["name"], in_uniform_set=False)
-    path = f"{root}/virtualMachineScaleSets/{match['set']}/virtualMachines/{match['number']}"
-    return _Address(path, f"{match['set']}_{match['number']}", in_uniform_set=True)
+        return _Address(f"{root}/virtualMachines/{match['name']}", match["name"])
+    parent, number = f"{root}/virtualMachineScaleSets/{match['set']}", match["number"]
+    return _Address(f"{parent}/virtualMachines/{number}", f"{match['set']}_{number}", parent)
 
 
 def _state(vm: VirtualMachine) -> MachineState:
@@ -117,6 +136,11 @@ def _state(vm: VirtualMachine) -> MachineState:
     if work in ("succeeded", "failed", "") or (work == "updating" and power is MachineState.STOPPED):
         return power
     return MachineState.BUSY
+
+
+def _erased_disks(vm: VirtualMachine) -> str:
+    loss = f"a stop may erase the temporary or NVMe disks of its size, {vm.size or 'which is not known'}"
+    return loss if vm.may_have_local_disk else ""
 
 
 def _can_reimage(vm: VirtualMachine, name: str, state: MachineState) -> bool | Refused:

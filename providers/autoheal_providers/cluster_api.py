@@ -21,6 +21,8 @@ class ClusterApiSettings(CamelCase):
 class ClusterApi(Driver):
     Settings = ClusterApiSettings
 
+    sees_opt_outs = True
+
     def __init__(self, settings: ClusterApiSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._kube = context.kube(str(settings.kubeconfig) if settings.kubeconfig else None)

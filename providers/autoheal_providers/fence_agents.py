@@ -1,7 +1,8 @@
 """Reboot and power off machines through the ClusterLabs fence agents. This driver cannot replace."""
 
 import os
-import re
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import urlencode
 
@@ -12,15 +13,18 @@ from autoheal.plugin import (
     MachineState,
     NodeRef,
     OutcomeUnknown,
+    Refused,
     Rejected,
     Request,
     read_secret,
 )
+from autoheal_providers._fence_address import addresses
 from autoheal_providers._fence_agent import Agent, Metadata, Target
-from autoheal_providers._fence_settings import FenceAgentsSettings, by_canonical_name, canonical
+from autoheal_providers._fence_kinds import Proof
+from autoheal_providers._fence_settings import FenceAgentsSettings, by_canonical_name, canonical, is_secret
 from autoheal_providers._recheck import only_reading, recheck
 
-_SECRET_OPTION = re.compile(r"passw|secret|token|key|community|_kg$", re.IGNORECASE)
+SWITCH_PROVES_FOR_SECONDS = 600.0  # later, someone may have started the machine and suspended it
 
 
 class FenceAgents(Driver):
@@ -29,28 +33,40 @@ class FenceAgents(Driver):
 
     def __init__(self, settings: FenceAgentsSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._agent = Agent(settings.agent, settings.timeout)
+        self._agent = Agent(settings.agent, settings.timeout, counts_vms=settings.kind.counts_vms)
+        self._proven_until: dict[str, float] = {}  # by node, for those that we have switched off
         self._secrets()  # an unusable file should stop the start, not the first repair
-        if metadata := self._agent.metadata():
+        if metadata := self._agent.metadata:
             _require_fit(settings, metadata)
+
+    def configured_machines(self) -> Iterator[tuple[str, str]]:
+        settings = self.settings
+        files = {name: str(file) for name, file in settings.secret_files.items()}  # never what they hold
+        for name, own in settings.nodes.items():
+            options = by_canonical_name(settings.options, own, files)
+            yield from ((name, each) for each in addresses(settings.agent, options, self._agent.metadata))
 
     def describe(self, node: NodeRef) -> Machine | None:
         if node.name not in self.settings.nodes:
             return None
         # Never Gone: an agent fails in the same way for a deleted machine and for a mistyped one.
         state = MachineState.RUNNING if self._agent.is_on(self._target(node)) else MachineState.STOPPED
-        return Machine(id=node.name, state=state, can_reboot=True, can_power_off=True)
+        if state is MachineState.RUNNING:
+            self._proven_until.pop(node.name, None)
+        return Machine(id=node.name, state=state, can_reboot=True, can_power_off=self._can_fence(node, state))
 
     def reboot(self, request: Request) -> None:
         """Stop the machine and start it. The agent's own `reboot` reports success when it stays off."""
         machine = recheck(self, request, "reboot")
         target = self._target(request.node)
+        self._proven_until.pop(request.node.name, None)
         if machine.state is MachineState.STOPPED:
             self._agent.send("on", target)
             return
         try:
             self._interrupt(request.node, target)
         except OutcomeUnknown as error:
+            self._agent.await_late_off(target, error)
             with suppress(OutcomeUnknown, Rejected):
                 self._agent.send("on", target)  # the power may be off all the same
             raise _maybe_left_off(error) from None
@@ -61,7 +77,20 @@ class FenceAgents(Driver):
 
     def power_off(self, request: Request) -> None:
         recheck(self, request, "power off")
-        self._agent.send("off", self._target(request.node))
+        if self._agent.send("off", self._target(request.node)):
+            self._proven_until[request.node.name] = time.monotonic() + SWITCH_PROVES_FOR_SECONDS
+        elif self.settings.kind.proof is Proof.SWITCH:
+            raise Rejected(f"machine {request.machine.id} was off or suspended already", retryable=True)
+
+    def _can_fence(self, node: NodeRef, state: MachineState) -> bool | Refused:
+        proof = self.settings.kind.proof
+        is_proven = time.monotonic() < self._proven_until.get(node.name, 0)
+        if proof is Proof.SWITCH and state is MachineState.STOPPED and not is_proven:
+            return Refused(
+                f"{self.settings.agent} also calls a suspended machine off, "
+                "and autoheal has not just powered this one off itself"
+            )
+        return proof is not Proof.NONE
 
     def _interrupt(self, node: NodeRef, target: Target) -> None:
         if target.options.get("method", "").lower() == "cycle":
@@ -96,9 +125,7 @@ class FenceAgents(Driver):
         overridden = by_canonical_name(own)
         shared = {name: it for name, it in self.settings.options.items() if canonical(name) not in overridden}
         options = {**shared, **own, **secrets}
-        hidden = [
-            it for name, it in options.items() if name in secrets or _SECRET_OPTION.search(canonical(name))
-        ]
+        hidden = [it for name, it in options.items() if name in secrets or is_secret(name)]
         return Target(options, hidden)
 
     def _secrets(self) -> dict[str, str]:
@@ -116,7 +143,7 @@ def _require_fit(settings: FenceAgentsSettings, metadata: Metadata) -> None:
             f"{settings.agent} does not offer {' or '.join(missing)}, so it cannot control the power"
         )
     used = by_canonical_name(settings.options, *settings.nodes.values()).keys()
-    unknown = (used | set(map(canonical, settings.secret_files))) - set(map(canonical, metadata.options))
+    unknown = (used | set(map(canonical, settings.secret_files))) - metadata.defaults.keys()
     if unknown:
         raise Rejected(
             f"{settings.agent} would ignore {', '.join(sorted(unknown))}: see its manual for the names"

@@ -7,6 +7,7 @@ from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, Rej
 from autoheal_providers._gce_api import NAME, Member, Project
 from autoheal_providers._gce_tokens import GceTokens
 from autoheal_providers._http import Api
+from autoheal_providers._power_off import or_assumed, with_losses
 from autoheal_providers._recheck import only_reading, recheck
 from autoheal_providers._refusals import refusing_all
 from autoheal_providers._settings import TimeoutSettings, Url
@@ -62,7 +63,11 @@ class Gce(Driver):
         can_power_off = state is MachineState.STOPPED or not instance.has_local_ssd
         machine = Machine(id=instance.id, state=state, can_reboot=True, can_power_off=can_power_off)
         member = project.member(instance.group, path) if instance.group else None
-        return _as_member(machine, member, name, instance.group) if member else machine
+        if member is None:
+            return machine
+        group = f"managed instance group {instance.group.rpartition('/')[2]}"
+        machine = _as_member(machine, member, name, group)
+        return with_losses(machine, lambda: _loss_in_group(project, instance.group, group))
 
     def reboot(self, request: Request) -> None:
         machine = recheck(self, request, "reboot")
@@ -90,8 +95,7 @@ class Gce(Driver):
         return Project(self._api, match["project"]), f"zones/{match['zone']}/instances/{match['name']}"
 
 
-def _as_member(machine: Machine, member: Member, name: str, group_path: str) -> Machine:
-    group = f"managed instance group {group_path.rpartition('/')[2]}"
+def _as_member(machine: Machine, member: Member, name: str, group: str) -> Machine:
     if member.current_action != "NONE":
         # A group recreates an instance that we have fenced. The old one is still off meanwhile.
         stays_off = machine.state is MachineState.STOPPED and member.current_action not in _POWERING_ON
@@ -100,3 +104,11 @@ def _as_member(machine: Machine, member: Member, name: str, group_path: str) -> 
     if member.target_status != "RUNNING":
         return refusing_all(machine, f"{group} wants instance {name} to be {member.target_status}")
     return replace(machine, can_replace=True)
+
+
+def _loss_in_group(project: Project, path: str, group: str) -> str:
+    return or_assumed(
+        lambda: f"its {group} recreates a stopped instance" if project.recreates_stopped(path) else "",
+        f"its {group} may recreate a stopped instance",
+        "compute.instanceGroupManagers.get",
+    )

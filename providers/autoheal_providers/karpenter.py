@@ -10,6 +10,8 @@ _DO_NOT_REPAIR = "karpenter.sh/do-not-repair"
 
 
 class Karpenter(Driver):
+    sees_opt_outs = True
+
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
         self._claims = Objects(context.kube(), "karpenter.sh/v1", "nodeclaims")

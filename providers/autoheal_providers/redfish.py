@@ -1,10 +1,10 @@
 """Reboot and power off bare-metal machines through their BMCs. This driver cannot replace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Self
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
@@ -20,6 +20,7 @@ from autoheal.plugin import (
     Request,
     read_secret,
 )
+from autoheal_providers._addresses import device_address
 from autoheal_providers._http import Answer, Api, basic_auth
 from autoheal_providers._recheck import only_reading, require_undisturbed
 from autoheal_providers._settings import DEFAULT_TIMEOUT, CaFile, CamelCase, File, Timeout, Url
@@ -62,12 +63,9 @@ class RedfishSettings(CamelCase):
     def _consistent(self) -> Self:
         if self.ca_file and self.insecure_skip_verify:
             raise ValueError("caFile has no effect with insecureSkipVerify: remove one")
-        owners: dict[str, str] = {}
         for name, bmc in self.nodes.items():
             if not (bmc.username or self.username) or not (bmc.password_file or self.password_file):
                 raise ValueError(f"node {name} needs a username and a passwordFile, its own or shared ones")
-            if (owner := owners.setdefault(bmc.url.rstrip("/").lower(), name)) != name:
-                raise ValueError(f"nodes {owner} and {name} have the same url: one would reboot the other")
         return self
 
 
@@ -121,6 +119,11 @@ class Redfish(Driver):
         super().__init__(settings, context)
         for bmc in settings.nodes.values():
             self._api(bmc)  # an unusable password file should stop the start, not the first repair
+
+    def configured_machines(self) -> Iterator[tuple[str, str]]:
+        for name, bmc in self.settings.nodes.items():
+            url = urlsplit(bmc.url)
+            yield name, device_address(url.hostname or "", str(url.port or ""), unquote(url.path))
 
     def describe(self, node: NodeRef) -> Machine | None:
         bmc = self.settings.nodes.get(node.name)

@@ -27,6 +27,7 @@ class _Description(BaseModel):
     can_reboot: bool = False
     can_replace: bool = False
     can_power_off: bool = False
+    power_off_destroys: str | None = None
     hold: str | None = None
     refills: bool | None = None
 
@@ -51,6 +52,7 @@ class Webhook(Driver):
             can_reboot=found.can_reboot if hold is None else hold,
             can_replace=found.can_replace if hold is None else hold,
             can_power_off=found.can_power_off and (True if hold is None else hold),
+            power_off_destroys=answer.hide(found.power_off_destroys or ""),
             refills=found.refills is not False,
         )
 

@@ -7,11 +7,12 @@ from contextlib import suppress
 from autoheal.budget.store import BudgetStore
 from autoheal.kube.errors import ApiError
 from autoheal.kube.records import read_all
+from autoheal.kube.resources import DEPLOYMENTS
 from autoheal.records.app_incident import AppIncident
 from autoheal.sandbox.argo_objects import APPLICATIONS, CONFIG_MAPS, NAMESPACE, application
 from autoheal.sandbox.controller_process import merged
 from autoheal.sandbox.processes import wait_for
-from autoheal.sandbox.workloads import DEPLOYMENTS, Rival, deployment
+from autoheal.sandbox.workloads import Rival, deployment
 
 MANAGED = {"autoheal.dev/self-heal": "managed"}
 PATIENCE = 150

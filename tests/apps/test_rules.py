@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from autoheal.apps.argocd.app import parse_app
-from autoheal.apps.policy import decide
+from autoheal.apps.rules import decide
 from autoheal.apps.snapshot import Observation, Snapshot
 from autoheal.budget import pauses
 from autoheal.records.budget import Pause, TargetPause

@@ -38,6 +38,21 @@ def one(objects, kind, name="autoheal"):
     return found
 
 
+def config_files(pod, config_map):
+    """Return the files that a kubelet would mount. `config_map` finds a ConfigMap by its name."""
+    (volume,) = (each for each in pod["spec"]["volumes"] if each["name"] == "config")
+    if "configMap" in volume:
+        return config_map(volume["configMap"]["name"])["data"]
+    fields = {f"metadata.annotations['{key}']": text for key, text in pod["metadata"]["annotations"].items()}
+    return {each["path"]: fields[each["fieldRef"]["fieldPath"]] for each in volume["downwardAPI"]["items"]}
+
+
+def config_text(objects, pod=None):
+    """Return the config file of a pod, by default the controller's."""
+    pod = pod or one(objects, "Deployment")["spec"]["template"]
+    return config_files(pod, lambda name: one(objects, "ConfigMap", name))["config.yaml"]
+
+
 def alert_rules(config=None, **settings):
     values = {"config": config or {}, "prometheusRule": {"enabled": True, **settings}}
     return one(render(values), "PrometheusRule")["spec"]

@@ -1,4 +1,4 @@
-"""Build the records that an uninstall must undo."""
+"""Build the records that an uninstall must undo, and the config of a large fleet."""
 
 from autoheal.records.app_incident import AppIncident
 
@@ -9,3 +9,9 @@ def paused_incident(name, uid):
     return AppIncident.model_validate(
         {"metadata": {"name": f"{name}-1"}, "spec": spec, "status": status}
     ).to_json()
+
+
+def with_bmcs(count, password_file="/run/secrets/bmc"):
+    nodes = {f"rack-{it}": {"url": f"https://127.0.0.1:1/redfish/v1/Systems/{it}"} for it in range(count)}
+    settings = {"username": "autoheal", "passwordFile": str(password_file), "nodes": nodes}
+    return {"providers": [{"driver": "redfish", "settings": settings}]}

@@ -81,6 +81,11 @@ def test_every_alert_has_a_case(rules):
     assert names == {*TROUBLE, "Absent"}
 
 
+def test_the_alert_for_a_stopped_pool_names_both_causes(rules):
+    (rule,) = (each for each in rules["groups"][0]["rules"] if each["alert"] == "AutohealPoolStopped")
+    assert all(cause in rule["annotations"]["description"] for cause in ("failed", "maxReplacementsPerDay"))
+
+
 @pytest.mark.parametrize("alert", TROUBLE)
 def test_each_alert_fires_alone_and_in_its_time(expect, alert):
     *trouble, quiet, firing = TROUBLE[alert]

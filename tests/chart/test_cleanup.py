@@ -7,7 +7,7 @@ from autoheal.apps.argocd.application import MODE_ANNOTATION, PAUSE_ANNOTATION
 from autoheal.budget.store import BudgetStore
 from autoheal.kube.records import resource_of
 from autoheal.kube.resources import APPLICATIONS, LEASES, NODES
-from autoheal.nodes.marks import OUR_CORDON, SCALE_DOWN_DISABLED
+from autoheal.nodes.observe.marks import OUR_CORDON, SCALE_DOWN_DISABLED
 from autoheal.records.app_incident import AppIncident
 from autoheal.sandbox import argo_objects
 from autoheal.sandbox.workloads import (

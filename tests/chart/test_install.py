@@ -8,20 +8,20 @@ from contextlib import ExitStack
 import pytest
 
 from autoheal.kube.records import read_all, resource_of
-from autoheal.kube.resources import CRDS, EVENTS, LEASES, NODES, PODS
-from autoheal.nodes.marks import OUR_CORDON
+from autoheal.kube.resources import CRDS, DEPLOYMENTS, EVENTS, LEASES, NODES, PODS
+from autoheal.nodes.observe.marks import OUR_CORDON
 from autoheal.records.app_incident import AppIncident
 from autoheal.records.crds import definitions
 from autoheal.records.incident import NodeIncident, Phase
 from autoheal.sandbox import programs
+from autoheal.sandbox.argo_objects import CONFIG_MAPS
 from autoheal.sandbox.control_plane import NAMESPACES, ControlPlane
 from autoheal.sandbox.controller_process import sandbox_config
 from autoheal.sandbox.fleet import Fleet
 from autoheal.sandbox.ports import LOOPBACK, reserve_port
 from autoheal.sandbox.processes import Process, wait_for
-from autoheal.sandbox.workloads import DEPLOYMENTS
-from tests.chart.helm import CHART, NAMESPACE, HelmError, helm
-from tests.chart.samples import paused_incident
+from tests.chart.helm import CHART, NAMESPACE, HelmError, config_files, helm
+from tests.chart.samples import paused_incident, with_bmcs
 
 pytestmark = pytest.mark.slow
 
@@ -48,16 +48,17 @@ class Release:
         selector = {"labelSelector": f"app.kubernetes.io/component={component}"}
         return list(self.client.items(PODS.path(namespace=NAMESPACE), selector))
 
+    def config_files(self, pod):
+        return config_files(pod, lambda name: self.client.get(CONFIG_MAPS.path(name, NAMESPACE)))
+
     def run(self, pod):
         """As the kubelet would, but for the config's path and the address to listen on."""
         spec, port = pod["spec"], reserve_port()
         folder = self.plane.folder / f"pod-{port}"
         (container,) = spec["containers"]
-        (volume,) = (each for each in spec["volumes"] if "configMap" in each)
-        (mount,) = (each["mountPath"] for each in container["volumeMounts"] if each["name"] == volume["name"])
+        (mount,) = (each["mountPath"] for each in container["volumeMounts"] if each["name"] == "config")
         folder.mkdir()
-        stored = self.client.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/{volume['configMap']['name']}")
-        for name, text in stored["data"].items():
+        for name, text in self.config_files(pod).items():
             (folder / name).write_text(text)
         arguments = [
             f"--listen={LOOPBACK}:{port}" if each.startswith("--listen") else each.replace(mount, str(folder))
@@ -187,3 +188,40 @@ def switch_off_and_uninstall(release):
     assert len(list(client.items(CRDS.path()))) == len(definitions())
     release.helm("install", "autoheal", CHART)
     assert release.phases() == [Phase.REPLACED]
+
+
+@pytest.mark.parametrize("bmcs", [1, 5000], ids=["a small config", "one too large for an annotation"])
+def test_a_refused_config_leaves_an_old_pod_able_to_restart_and_to_be_rolled_back(release, bmcs, tmp_path):
+    def deploy(zone, **values):
+        window = {"kind": "deny", "schedule": "0 18 * * 5", "duration": "62h", "timeZone": zone}
+        config = with_bmcs(bmcs, tmp_path / "password") | {"nodes": {"windows": [window]}}
+        config["providers"] += sandbox_config(release.fleet.url)["providers"]
+        values |= {"config": config, "unmountedPaths": [str(tmp_path)]}
+        release.helm("upgrade", "--install", "autoheal", CHART, values=values)
+
+    def pods(phase):
+        staying = (it for it in release.pods("controller") if "deletionTimestamp" not in it["metadata"])
+        return {it["metadata"]["name"]: it for it in staying if it["status"]["phase"] == phase}
+
+    (tmp_path / "password").write_text("dummy")
+    deploy("Europe/Paris")
+    wait_for(lambda: len(pods("Running")) == 2, "two pods")
+    before = release.template()
+    # The simulated kubelets call each pod ready. With no node, this one stays unready, as it would.
+    deploy("Europe/Pari", nodeSelector={"nowhere": "true"})
+    wait_for(lambda: (len(pods("Pending")), len(pods("Running"))) == (2, 1), "the rollout to get stuck")
+    refused = release.run(pods("Pending").popitem()[1])
+    assert (refused.wait(90), "did you mean Europe/Paris?" in refused.log) == (2, True)
+
+    (old,) = pods("Running")
+    release.client.delete(PODS.path(old, NAMESPACE))
+    (successor,) = wait_for(lambda: pods("Running").keys() - {old}, "the old ReplicaSet's next pod")
+    restarted = release.run(pods("Running")[successor])
+    wait_for(lambda: release.client.find(LEASES.path("autoheal", NAMESPACE)), "the Lease")
+    wait_for(release.has_passed, "a pass")
+    assert restarted.stop() == 0
+
+    release.helm("rollback", "autoheal")
+    assert release.template() == before
+    assert "valid" in release.run_hook("check", "test")
+    release.run_hook("cleanup", "uninstall")

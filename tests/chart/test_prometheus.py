@@ -6,7 +6,8 @@ import re
 import pytest
 
 from autoheal.kube.records import read_all
-from autoheal.records.incident import Action, NodeIncident
+from autoheal.records.actions import Action
+from autoheal.records.incident import NodeIncident
 from tests.chart.helm import CHART, ROOT, alert_rules
 from tests.support.prometheus import Prometheus
 

@@ -6,7 +6,8 @@ import yaml
 
 from autoheal.config.model import Config
 from autoheal.operations.rbac import Permission, needed_permissions
-from tests.chart.helm import CHART, NAMESPACE, WEBHOOK, HelmError, alert_rules, helm, one, render
+from tests.chart.helm import CHART, NAMESPACE, WEBHOOK, HelmError, alert_rules, config_text, helm, one, render
+from tests.chart.samples import with_bmcs
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +17,7 @@ ELSEWHERE = {"kubeconfig": "/var/run/secrets/other"}
 
 
 def config_of(objects):
-    return Config.model_validate(yaml.safe_load(one(objects, "ConfigMap")["data"]["config.yaml"]))
+    return Config.model_validate(yaml.safe_load(config_text(objects)))
 
 
 def pod_of(objects):
@@ -183,7 +184,21 @@ def test_no_pod_has_a_volume_that_keeps_cluster_autoscaler_from_removing_its_nod
     objects = render()
     hooks = one(objects, "Job", "autoheal-cleanup")["spec"]["template"], one(objects, "Pod", "autoheal-check")
     for volume in (each for pod in (pod_of(objects), *hooks) for each in pod["spec"]["volumes"]):
-        assert "configMap" in volume or volume["emptyDir"]["medium"] == "Memory"
+        assert "downwardAPI" in volume or volume["emptyDir"]["medium"] == "Memory"
+
+
+@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize("bmcs", [1, 5000])
+def test_the_controller_and_the_hooks_get_the_same_config_as_text_and_a_change_rolls_the_pods(bmcs, major):
+    gate = {"name": "é", "url": "http://127.0.0.1:1", "query": "up{a=~'$(HOME)\\d'}  \n\n  # x: y\n"}
+    config = with_bmcs(bmcs) | {"nodes": {"gates": [gate]}}
+    objects = render({"config": config, "podAnnotations": {"team": "a"}}, major=major)
+    hooks = one(objects, "Job", "autoheal-cleanup")["spec"]["template"], one(objects, "Pod", "autoheal-check")
+    for pod in (pod_of(objects), *hooks):
+        assert yaml.safe_load(config_text(objects, pod)) == config | {"enabled": True}
+        assert pod["metadata"]["annotations"]["team"] == "a"
+    changed = render({"config": config | {"dryRun": True}, "podAnnotations": {"team": "a"}}, major=major)
+    assert pod_of(changed) != pod_of(objects)
 
 
 def test_a_change_of_the_service_accounts_annotations_rolls_the_pods():

@@ -26,6 +26,17 @@ def flags(command, name):
 print(json.dumps(list(flags(typer.main.get_command(app), "autoheal"))))
 """
 
+_PLUGIN_API = """
+import json
+from autoheal import plugin
+def names(name):
+    yield name
+    if isinstance(kind := getattr(plugin, name), type):
+        members = [*dir(kind), *getattr(kind, "__dataclass_fields__", ())]
+        yield from (f"{name}.{each}" for each in members if each[0] != "_")
+print(json.dumps([each for name in plugin.__all__ for each in names(name)]))
+"""
+
 
 def fields(value, path=""):
     """Yield each field's path, and its type unless it is null."""
@@ -73,8 +84,13 @@ def test_every_command_and_flag_is_still_there(old, new):
     assert set(old.json("-c", _FLAGS)) - set(new.json("-c", _FLAGS)) == set()
 
 
+def test_every_name_that_a_driver_can_use_is_still_there(old, new):
+    before = set(old.json("-c", _PLUGIN_API))
+    assert {"Driver.power_off", "Machine.can_reboot"} <= before
+    assert before - set(new.json("-c", _PLUGIN_API)) == set()
+
+
 def test_every_json_field_is_still_printed(old, new, cluster, fleet, story, tmp_path):
-    new.apply_crds(cluster)
     fleet.add_many(2)
     fleet.report_not_ready("workers-1")
     store_story(cluster, story)
@@ -87,7 +103,10 @@ def test_every_json_field_is_still_printed(old, new, cluster, fleet, story, tmp_
         ["status"],
         ["history", "--since", "7d"],
         ["plan", "--config", config],
+        ["plan"],
         ["check", "--config", config],
+        ["replay", "--faults", old.source / "docs/faults.csv", "--fleet", 20],
+        ["replay", "--faults", old.source / "docs/faults.csv", "--compare", "nodes.rebootAfter=5m,15m"],
         ["trace", "configmap/traced"],
         ["trace", "--commit", revision],
         ["explain", "pool/workers"],
@@ -99,7 +118,7 @@ def test_every_json_field_is_still_printed(old, new, cluster, fleet, story, tmp_
     assert {command[0] for command in commands} == with_json
 
     def missing(command):
-        arguments = ["-m", "autoheal", *command, "-o", "json", "--kubeconfig", cluster.kubeconfig]
+        arguments = ["-m", "autoheal", *command, "-o", "json"]
         before, now = (set(fields(release.json(*arguments))) for release in (old, new))
         return [(*command[:2], field) for field in sorted(before - now)]
 

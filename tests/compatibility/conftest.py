@@ -9,8 +9,8 @@ from tests.compatibility.release import Release
 # The last release's own made-up night: its records, as it stores them.
 _STORY = """
 import json
-from autoheal.runtime.clock import utc_now
-from tests.explain.story import Story
+from autoheal.clock import utc_now
+from tests.diagnosis.story import Story
 story = Story(utc_now().replace(microsecond=0))
 records = [*story.node_incidents(), story.fight(), story.budget()]
 print(json.dumps({
@@ -33,6 +33,14 @@ def new():
 @pytest.fixture
 def story(old):
     return old.json("-c", _STORY)
+
+
+@pytest.fixture
+def cluster(cluster, new, monkeypatch):
+    """Each release's commands find it by KUBECONFIG. The next test gets this version's CRDs again."""
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    yield cluster
+    new.apply_crds(cluster)
 
 
 @pytest.fixture

@@ -11,10 +11,18 @@ class Release:
     python: Path
     source: Path
 
+    def _call(self, *arguments):
+        command = [self.python, *map(str, arguments)]
+        return subprocess.run(command, cwd=self.source, capture_output=True, text=True, timeout=120)
+
+    def order(self, *arguments):
+        """Run one of this version's commands for manual control."""
+        done = self._call("-m", "autoheal", *arguments)
+        assert done.returncode == 0, done.stderr
+
     def run(self, *arguments):
         """Run this version's Python in its source folder, and return what it printed."""
-        command = [self.python, *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.source, capture_output=True, text=True, timeout=120)
+        done = self._call(*arguments)
         assert done.stdout, done.stderr  # `check` prints its answer, and exits 1 for any finding
         return done.stdout
 

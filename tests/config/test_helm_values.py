@@ -7,7 +7,7 @@ from autoheal.config.helm_values import CHART_KEYS
 from autoheal.config.load import load_config
 from autoheal.config.model import Config
 from autoheal.errors import BadInput
-from tests.chart.helm import CHART, one, render
+from tests.chart.helm import CHART, config_text, render
 
 
 def test_every_value_of_the_chart_is_known():
@@ -17,7 +17,7 @@ def test_every_value_of_the_chart_is_known():
 @pytest.mark.slow
 @pytest.mark.parametrize("file", [CHART / "values.yaml", *sorted(CHART.glob("examples/values-*"))], ids=str)
 def test_a_values_file_gives_the_config_that_the_chart_would(file):
-    rendered = yaml.safe_load(one(render(None, f"--values={file}"), "ConfigMap")["data"]["config.yaml"])
+    rendered = yaml.safe_load(config_text(render(None, f"--values={file}")))
     assert load_config(file).model_dump() == Config.model_validate(rendered).model_dump()
 
 

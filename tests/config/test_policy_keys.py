@@ -6,14 +6,16 @@ from importlib.resources import files
 import pytest
 import yaml
 
+from autoheal.config.faults import Waits
 from autoheal.config.load import load_config
 from autoheal.errors import BadInput
-from tests.chart.helm import HelmError, render
+from tests.chart.helm import HelmError, config_text, render
 from tests.support.recipes import PRINTED, recipe
 
 WINDOW = {"kind": "deny", "schedule": "0 18 * * 5", "duration": "62h"}
 GATE = {"name": "ceph", "url": "http://prometheus:9090", "query": "up"}
 GPU = {"type": "BadGpu"}
+SPOT = {"selector": "spot", "rebootAfter": "Never", "replaceAfter": "5m"}
 WRONG_FOR_THE_SCHEMA = [
     ({"windows": [WINDOW | {"schedule": "0 18 * *"}]}, "windows[0].schedule", 'like "0 18 * * 5"'),
     ({"windows": [WINDOW | {"schedule": "0 25 * * 5"}]}, "windows[0].schedule", "bad hour"),
@@ -31,6 +33,7 @@ WRONG_FOR_THE_SCHEMA = [
     ({"windows": [WINDOW | {"steps": []}]}, "windows[0].steps", "at least"),
     ({"windows": [WINDOW | {"kind": "block"}]}, "windows[0].kind", "'allow' or 'deny'"),
     ({"gates": [GATE | {"url": "prometheus:9090"}]}, "gates[0].url", "http"),
+    ({"gates": [GATE | {"nodeLabel": "node=n1"}]}, "gates[0].nodeLabel", "write only the name"),
     ({"requireApproval": ["Cordon"]}, "requireApproval[0]", "'Fence', 'Reboot' or 'Replace'"),
     ({"conditions": [GPU | {"reason": "Xid(79|48)"}]}, "conditions[0].reason", "write two entries"),
     ({"conditions": [GPU | {"reason": "Xid[79"}]}, "conditions[0].reason", "is not a glob"),
@@ -48,6 +51,25 @@ WRONG_FOR_THE_SCHEMA = [
         },
         "conditions[0].replaceAfter",
         "with the waits of overrides[0]",
+    ),
+    (
+        {"overrides": [SPOT | {"conditions": [GPU | {"rebootAfter": "20m"}]}]},
+        "overrides[0].conditions[0].replaceAfter",
+        "not above rebootAfter (20m)",
+    ),
+    (
+        {"conditions": [GPU | {"cordonAfter": "10m", "rebootAfter": "20m"}], "overrides": [SPOT]},
+        "conditions[0].replaceAfter",
+        "not above cordonAfter (10m) with the waits of overrides[0]",
+    ),
+    (
+        {
+            "rebootAfter": "never",
+            "taints": [{"key": "a", "rebootAfter": "20m"}],
+            "overrides": [{"selector": "a", "replaceAfter": "5m"}],
+        },
+        "taints[0].replaceAfter",
+        "not above rebootAfter (20m) with the waits of overrides[0]",
     ),
 ]
 WRONG_ONLY_FOR_THE_COMMAND = [
@@ -92,10 +114,32 @@ def test_the_command_and_helm_accept_every_zone_and_every_name_of_a_day_or_month
     months = ",".join(calendar.month_abbr[1:])
     schedules = [f"0 18 * {months} {','.join(calendar.day_abbr)}", "*/05 0 * jan-DEC/2 mon-FRI"]
     windows = [WINDOW | {"timeZone": it} for it in zones] + [WINDOW | {"schedule": it} for it in schedules]
-    (config_map,) = (
-        it for it in render({"config": {"nodes": {"windows": windows}}}) if it["kind"] == "ConfigMap"
-    )
-    assert len(load(config_map["data"]["config.yaml"]).nodes.windows) == len(windows)
+    rendered = config_text(render({"config": {"nodes": {"windows": windows}}}))
+    assert len(load(rendered).nodes.windows) == len(windows)
+
+
+WAITS = {"cordonAfter": "1m", "fenceAfter": "2m", "rebootAfter": "20m", "replaceAfter": "40m"}
+
+
+@pytest.mark.parametrize("never", WAITS)
+@pytest.mark.parametrize(("key", "entry"), [("conditions", GPU), ("taints", {"key": "a"})])
+def test_an_overrides_never_wins_over_the_entries_that_it_inherits_and_no_others(load, key, entry, never):
+    def waits(policy):
+        (found,) = getattr(policy, key)
+        return policy.for_entry(found).model_dump(mode="json", by_alias=True, include=set(Waits.model_fields))
+
+    entries, override = {key: [entry | WAITS]}, {"selector": "a", never: "never"}
+    overrides = [override, override | entries, {"selector": "b", "replaceAfter": "9h"}]
+    policies = load({"nodes": {never: "never", **entries, "overrides": overrides}}).nodes.policies
+    assert list(map(waits, policies)) == [WAITS, WAITS | {never: "never"}, WAITS, WAITS]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("major", [3, 4])
+def test_the_command_and_helm_accept_an_inherited_wait_that_a_never_takes_out_of_the_order(load, major):
+    slow = {"rebootAfter": "20m"}
+    nodes = {"conditions": [GPU | slow], "taints": [{"key": "a"} | slow], "overrides": [SPOT]}
+    assert load(config_text(render({"config": {"nodes": nodes}}, major=major))) == load({"nodes": nodes})
 
 
 def test_names_may_be_in_any_letter_case(load):
@@ -110,9 +154,5 @@ def test_names_may_be_in_any_letter_case(load):
 @pytest.mark.parametrize("heading", PRINTED)
 def test_each_recipe_means_the_same_as_a_file_and_in_the_chart(load, heading):
     mounts = [{"secretName": "slack", "mountPath": "/secrets/slack"}]
-    (config_map,) = (
-        each
-        for each in render({"config": recipe(heading), "secretMounts": mounts})
-        if each["kind"] == "ConfigMap"
-    )
-    assert load(config_map["data"]["config.yaml"]).model_dump() == load(PRINTED[heading]).model_dump()
+    rendered = config_text(render({"config": recipe(heading), "secretMounts": mounts}))
+    assert load(rendered).model_dump() == load(PRINTED[heading]).model_dump()

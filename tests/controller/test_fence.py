@@ -6,8 +6,8 @@ import pytest
 
 from autoheal.config.model import Config
 from autoheal.kube.resources import NODES, VOLUME_ATTACHMENTS
-from autoheal.nodes.marks import OUR_FENCE
-from autoheal.nodes.taints import OUT_OF_SERVICE
+from autoheal.nodes.observe.marks import OUR_FENCE
+from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 from autoheal.operations.rbac import needed_permissions
 from autoheal.sandbox.controller_process import sandbox_config
 from autoheal.sandbox.workloads import STATEFUL_SETS, preferring, ready_pods, stateful_set
@@ -58,7 +58,7 @@ def test_a_stateful_pod_moves_and_its_machine_is_started_only_once_the_volume_ha
     assert OUT_OF_SERVICE.key not in taints(seen)
     wait_for(lambda: taints(seen) == {theirs["key"]: theirs}, "the controller manager to remove its taints")
     assert OUR_FENCE not in seen.node(NODE)["metadata"].get("annotations", {})
-    metrics, fenced_at = samples(controller), incident.status.fence.tainted_at.timestamp()
+    metrics, fenced_at = samples(controller), incident.status.progress("Fence").tainted_at.timestamp()
     assert metrics["autoheal_node_fenced_timestamp_seconds", incident.name, NODE, "workers"] == fenced_at
     assert metrics["autoheal_actions_total", "Fence", "Accepted", "webhook"] == 1
     assert [line for line in log_records(controller) if line["level"] != "info"] == []

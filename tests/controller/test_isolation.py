@@ -90,7 +90,7 @@ def test_an_unreadable_incident_is_shown_and_unknown_fields_are_kept(
         fleet.report_not_ready(name)
     first, second = (seen.reaches(name, "Waiting").name for name in ("workers-1", "workers-2"))
     assert controller.stop() == 0
-    cluster.client.patch(INCIDENTS.path(first), {"status": {"heldSince": "0000-01-01T00:00:00Z"}})
+    cluster.client.patch(INCIDENTS.path(first), {"status": {"heldUntil": "0000-01-01T00:00:00Z"}})
     cluster.client.patch(INCIDENTS.path(second), {"status": {"gate": {"at": "noon"}}})
 
     controller = start_controller()
@@ -104,7 +104,7 @@ def test_an_unreadable_incident_is_shown_and_unknown_fields_are_kept(
     for command in (["status"], ["explain", "node/workers-1"], ["plan"]):
         assert "UnreadableRecord" in autoheal(*command).stdout
     refused = autoheal("dismiss", "node/workers-1")
-    assert (refused.returncode, "status.heldSince" in refused.stderr) == (1, True)
+    assert (refused.returncode, "status.heldUntil" in refused.stderr) == (1, True)
 
 
 def test_explain_has_all_of_a_closed_incident_that_the_controller_abridges(

@@ -77,7 +77,7 @@ def test_a_second_approval_says_so_and_does_not_approve_the_next_step(
     assert [each.action for each in seen.reaches("workers-1", "Stabilizing").spec.approvals] == ["Reboot"]
 
 
-def test_each_command_records_who_gave_it_and_why(fleet, start_controller, seen, autoheal):
+def test_each_command_records_who_gave_it_and_why(fleet, start_controller, seen, autoheal, wait_for):
     fleet.add_many(2)
     start_controller({"nodes": {"rebootAfter": "1h", "replaceAfter": "2h", "stableAfter": "1h"}})
     commands = [
@@ -88,7 +88,9 @@ def test_each_command_records_who_gave_it_and_why(fleet, start_controller, seen,
     ]
     for command in commands:
         assert autoheal(*command, "--reason", f"Why {command[0]}").returncode == 0
-    timeline = (*seen.reaches("workers-1", "Dismissed").status.timeline, *seen.budget.status.timeline)
+    # The first one, because a node that is still booting when it is dismissed gets a second.
+    wait_for(lambda: seen.incidents("workers-1")[0].status.phase == "Dismissed", "the dismissal")
+    timeline = (*seen.incidents("workers-1")[0].status.timeline, *seen.budget.status.timeline)
     for name, *_ in commands:
         assert any("admin" in each.message and f"Why {name}" in each.message for each in timeline), name
 

@@ -37,12 +37,13 @@ def story():
 
 @pytest.fixture
 def start(cluster, tmp_path):
-    """Runs a command until the test ends."""
+    """Runs a command in `tmp_path` until the test ends. With `env`, the test says where the cluster is."""
     started = []
 
-    def run(*arguments):
-        command = [sys.executable, "-m", "autoheal", *arguments, "--kubeconfig", cluster.kubeconfig]
-        started.append(Process(command, tmp_path / f"{len(started)}.log"))
+    def run(*arguments, env=None):
+        command = [sys.executable, "-m", "autoheal", *arguments]
+        env = env or {"KUBECONFIG": str(cluster.kubeconfig)}
+        started.append(Process(command, tmp_path / f"{len(started)}.log", env))
         return started[-1]
 
     yield run
@@ -54,8 +55,8 @@ def start(cluster, tmp_path):
 def serve_page(start, wait_for):
     """Starts `autoheal ui`, and returns its address."""
 
-    def run():
-        process = start("ui")
+    def run(*flags, env=None):
+        process = start("ui", *flags, env=env)
         return wait_for(lambda: process.check_alive() or re.search(r"http://\S+/\n", process.log))[0].strip()
 
     return run
@@ -77,13 +78,12 @@ def browser(chromium):
 
 
 @pytest.fixture
-def open_page(cluster, browser, monkeypatch):
+def open_page(cluster, browser):
     """Serves the page from this process, which starts sooner than `autoheal ui`, and opens it."""
-    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))  # so that no command on the page has its path
     with ExitStack() as stack:
 
-        def run(view="", *, kubeconfig=None, **options):
-            server = stack.enter_context(PageServer(connect(kubeconfig and str(kubeconfig)), None, 0))
+        def run(view="", *, kubeconfig=cluster.kubeconfig, **options):
+            server = stack.enter_context(PageServer(connect(str(kubeconfig)), None, 0))
             threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
             stack.callback(server.shutdown)
             browser.open(server.url + view, **options)

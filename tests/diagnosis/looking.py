@@ -10,7 +10,7 @@ from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.diagnosis.status import status_of
 from autoheal.diagnosis.text.explain import explanation_text
 from autoheal.diagnosis.text.status import status_text
-from autoheal.nodes.model import parse_node
+from autoheal.nodes.observe.node import parse_node
 from autoheal.records.leader import LeaderStatus
 
 

@@ -40,6 +40,7 @@ class Story:
         opened = (since, "IncidentOpened", "Unhealthy: Ready is Unknown (NodeStatusUnknown).")
         node = {"name": name, "uid": f"uid-{name}", "pool": name.rpartition("-")[0], "zone": zone}
         times = {"opened_at": self.ago(since), "unhealthy_since": self.ago(since)}
+        times |= {"stopwatches": {"node": {"running_since": self.ago(since)}}}
         return NodeIncident(
             metadata={"name": f"{name}-{round(since)}"},
             spec={"node": node, "dry_run": dry_run},
@@ -92,7 +93,8 @@ class Story:
             (since - took, "NodeHealthy", "The node is healthy again, so its unhealthy time stops counting."),
             (since - took - 10, "NodeRecovered", message),
         ]
-        times = {"healthy_since": self.ago(since - took), "closed_at": self.ago(since - took - 10)}
+        watch = {"counted_seconds": took * 60, "stopped_at": self.ago(since - took)}
+        times = {"stopwatches": {"node": watch}, "closed_at": self.ago(since - took - 10)}
         return self.incident(
             name,
             since,
@@ -126,7 +128,7 @@ class Story:
             message,
             *entries,
             actions=actions,
-            successor=joined,
+            steps={"Replace": {"successor": joined}},
             closed_at=self.ago(since - 44),
         )
 

@@ -5,7 +5,7 @@ from autoheal.apps.argocd.redaction import without_credentials
 from autoheal.diagnosis.deployed import required_by
 from autoheal.diagnosis.drift import last_writer
 from autoheal.diagnosis.stage import stage_of
-from autoheal.records.incident import SeenPod
+from autoheal.records.observed import SeenPod
 from tests.diagnosis.story import OLDER_SHA, SHA, Story
 
 

@@ -8,12 +8,12 @@ from autoheal.diagnosis.app import explain_app
 from autoheal.diagnosis.deployed import look_at
 from autoheal.diagnosis.snapshot import take_snapshot
 from autoheal.kube.records import read_all
-from autoheal.kube.resources import NODES
+from autoheal.kube.resources import DEPLOYMENTS, NODES
 from autoheal.records.app_incident import AppIncident
 from autoheal.records.incident import NodeIncident
 from autoheal.records.targets import Target
 from autoheal.sandbox.argo_objects import application
-from autoheal.sandbox.workloads import DEPLOYMENTS, deployment, ready_pods
+from autoheal.sandbox.workloads import deployment, ready_pods
 
 QUICK = {"settleTime": "200ms", "rebootAfter": "1s", "replaceAfter": "2s"}
 WAVE, HOOK = "argocd.argoproj.io/sync-wave", "argocd.argoproj.io/hook"

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 import urllib3
@@ -16,8 +17,9 @@ import yaml
 from autoheal.config.model import Config
 from autoheal.diagnosis.page.server import PageServer
 from autoheal.kube.connect import connect
+from autoheal.kube.resources import DEPLOYMENTS
 from autoheal.operations.rbac import Permission, needed_permissions
-from autoheal.sandbox.workloads import DEPLOYMENTS, deployment
+from autoheal.sandbox.workloads import deployment
 from tests.diagnosis.staging import store, store_app, store_leader, store_night
 from tests.support.cluster import kubeconfig_with
 
@@ -102,6 +104,23 @@ def test_an_app_for_another_cluster_is_not_explained_by_a_namesake_here(cluster,
     mark = {"argocd.argoproj.io/tracking-id": "web:apps/Deployment:default/web"}
     cluster.client.patch(DEPLOYMENTS.path("web", "default"), {"metadata": {"annotations": mark}})
     assert ask("explain", "app/argocd/web", data=True)["drift"][0]["writer"]
+
+
+def test_the_page_needs_the_secret_of_its_own_run_and_no_refusal_tells_it(cluster, story, serve_page):
+    store_night(cluster, story)
+    url, other_run = urlsplit(serve_page()), urlsplit(serve_page())
+    secret = url.path.strip("/")
+    assert len(secret) >= 32
+
+    def refused(path, **headers):
+        answer = urllib3.request("GET", f"http://{url.netloc}{path}", headers=headers, redirect=False)
+        return answer.status == 403 and secret not in f"{answer.headers} {answer.data}"
+
+    for route in ("", "page.js", "timeline", "explanation?target=node/workers-1"):
+        assert not refused(url.path + route)
+        for start in ("/", other_run.path, f"/{secret[:-1]}/", f"/{secret}0/", "/\N{SNOWMAN}/"):
+            assert refused(start + route), start + route
+            assert refused(start + route, Host="elsewhere.example")
 
 
 def test_the_page_is_served_only_to_this_machine_under_its_own_name(cluster, story, serve_page, run_cli):

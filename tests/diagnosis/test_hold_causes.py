@@ -5,7 +5,7 @@ import pytest
 from autoheal.config.model import Config
 from autoheal.config.published import MAX_BYTES, published_policy
 from autoheal.nodes.forecast import snapshot_of
-from autoheal.nodes.gates import GateAnswer
+from autoheal.nodes.questions import GateAnswer
 from autoheal.operations.plan import plan
 from autoheal.plugin import Rejected
 from autoheal.records.base import show_time
@@ -52,6 +52,17 @@ def killed(config=None, minutes=16, **options):
     sim.kill("n1")
     sim.run(minutes * MINUTE)
     return sim
+
+
+def test_a_never_that_wins_over_an_inherited_entry_names_its_override():
+    conditions = [{"type": "BadGpu", "rebootAfter": "2h", "replaceAfter": "3h"}]
+    overrides = [{"selector": "", "replaceAfter": "never"}]
+    sim = Simulation({"nodes": {"conditions": conditions, "overrides": overrides}})
+    sim.cloud.set_condition("n1", "BadGpu", "True")
+    sim.run(MINUTE)
+    waits = {each.key: (each.value, each.source) for each in explained(sim, "n1").waits}
+    assert waits["rebootAfter"] == ("2h", "nodes.conditions[0]")
+    assert waits["replaceAfter"] == ("never", "nodes.overrides[0]")
 
 
 def test_each_wait_names_the_override_or_entry_that_sets_it_and_the_label_that_chose_it():
@@ -292,7 +303,7 @@ def test_a_plan_with_the_published_policy_agrees_with_the_controller():
 
 
 def test_the_published_policy_has_no_secret_and_no_address():
-    gate = GATE | {"tokenFile": "/secret/token", "caFile": "/secret/ca"}
+    gate = GATE | {"tokenFile": "/secret/token", "caFile": "/secret/ca", "nodeLabel": "host"}
     config = {
         "nodes": {"gates": [gate], "overrides": [{"selector": "a", "gates": [gate]}]},
         "providers": [{"driver": "webhook", "settings": {"url": "https://secret"}}],
@@ -301,7 +312,8 @@ def test_the_published_policy_has_no_secret_and_no_address():
     }
     policy = published_policy(Config.model_validate(config))
     assert "secret" not in str(policy)
-    assert Config.model_validate(policy).nodes.overrides[0].gates[0].query == GATE["query"]
+    (published,) = Config.model_validate(policy).nodes.overrides[0].gates
+    assert (published.query, published.node_label) == (GATE["query"], "host")
 
 
 @pytest.mark.parametrize("policy", [None, {"nodes": {"keyOfALaterVersion": 1}}])

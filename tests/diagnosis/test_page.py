@@ -6,15 +6,15 @@ from datetime import timedelta
 import pytest
 import urllib3
 
-from autoheal.diagnosis.page import timeline
 from autoheal.kube.records import resource_of
-from autoheal.kube.resources import NODES, PODS
+from autoheal.kube.resources import DEPLOYMENTS, NODES, PODS
 from autoheal.operations.rbac import Permission
+from autoheal.records import events
 from autoheal.records.base import parse_time, show_time
 from autoheal.records.budget import BreakerState, HealBudget
 from autoheal.records.incident import NodeIncident
 from autoheal.sandbox.argo_objects import application
-from autoheal.sandbox.workloads import DEPLOYMENTS, deployment
+from autoheal.sandbox.workloads import deployment
 from tests.diagnosis.staging import store, store_app, store_leader, store_night
 from tests.diagnosis.story import node
 from tests.support.cluster import kubeconfig_with
@@ -196,9 +196,11 @@ def test_the_cordon_and_each_new_hold_of_a_real_controller_show(
 
 def test_the_legend_has_every_mark_and_no_two_look_alike(open_page, browser):
     open_page()
-    marks = {*timeline._MARKS.values(), *timeline._FLAGS.values(), "commit", "unsynced"}
+    described = events._BY_NAME.values()
+    marks = {kind for each in described for kind in (each.mark, each.flag) if kind} | {"commit", "unsynced"}
     assert set(browser.each("#legend .mark", "each.classList[1]")) == marks
-    assert set(browser.each("#legend .swatch", "each.classList[1]")) >= set(timeline._STATES.values())
+    states = {each.state for each in described if each.state}
+    assert set(browser.each("#legend .swatch", "each.classList[1]")) >= states
     looks = browser.each(
         "#legend .mark",
         "(it => [it.width, it.background, it.border, it.borderRadius, it.boxShadow, it.clipPath, it.rotate]"
@@ -242,6 +244,17 @@ def test_an_open_breaker_and_every_one_of_many_pauses_are_at_the_top(cluster, st
     shown = browser.each(".notices", "each.innerText")[0]
     assert shown.startswith("The circuit breaker is open. It blocks node repairs and app heals.")
     assert re.findall(r"pool/p(\d)", shown) == list("01234567")
+
+
+def test_a_pool_at_its_daily_limit_is_not_said_to_have_failed(cluster, story, open_page, browser):
+    budget = story.budget().to_json()
+    budget["status"]["pools"] = [{"name": "web", "stoppedAt": show_time(story.ago(5)), "cause": "Too many."}]
+    store(cluster, HealBudget.read(budget))
+    store_leader(cluster, story)
+    open_page()
+    shown = browser.each(".notices", "each.textContent")[0]
+    assert "stopped replacing nodes in pool/web." in shown
+    assert "failed" not in shown
 
 
 def test_a_breaker_that_only_apps_opened_is_not_said_to_block_nodes(cluster, story, open_page, browser):
@@ -333,11 +346,11 @@ def test_the_terminals_markup_is_not_shown(cluster, story, open_page, browser):
     waiting = [story.waiting(f"edge-{number}", 5) for number in range(12)]
     store(cluster, *waiting, story.refused("gpu-1", 52, "run `kubectl get nodes` first"))
     store_leader(cluster, story)
-    open_page("#target=pool/edge", kubeconfig=cluster.kubeconfig)
+    open_page("#target=pool/edge")
     browser.shows("#explanation .command code", "autoheal explain pool/edge -o json --kubeconfig")
     assert not re.search(r"`|\(-o json", browser.text("body"))
 
     browser.click("[data-incident=gpu-1-52]")
-    browser.shows("#explanation code", "kubectl get nodes")
-    assert "kubectl get nodes" not in browser.text(".command")
+    browser.shows("#explanation code", "get nodes")
+    assert "get nodes" not in browser.text(".command")
     assert "`" not in browser.text("body") + "".join(browser.each("[title]", "each.title"))

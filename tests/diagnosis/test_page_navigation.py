@@ -10,6 +10,7 @@ from autoheal.kube.records import resource_of
 from autoheal.kube.resources import NODES
 from autoheal.records.base import show_time
 from autoheal.records.incident import NodeIncident
+from autoheal.records.progress import Progress
 from tests.diagnosis.staging import store, store_leader, store_night
 
 pytestmark = pytest.mark.debian
@@ -110,7 +111,10 @@ def test_a_successor_is_a_link_in_both_directions(cluster, fleet, story, open_pa
     successor = cluster.client.find(NODES.path("workers-9"))
     replaced = story.replaced("workers-3", 85, "workers-9")
     joined = replaced.status.successor.replace(uid=successor["metadata"]["uid"])
-    store(cluster, replaced.replace(status=replaced.status.replace(successor=joined)))
+    store(
+        cluster,
+        replaced.replace(status=replaced.status.with_progress({"Replace": Progress(successor=joined)})),
+    )
     open_page("#target=node/workers-3&incident=workers-3-85")
 
     for name in ("workers-9", "workers-3"):

@@ -5,7 +5,8 @@ config:
   providers:
     - driver: kind
 
-# On the node that has the Docker socket.
+# On the one node that has the Docker socket.
+replicaCount: 1
 nodeSelector:
   node-role.kubernetes.io/control-plane: ""
 tolerations:

@@ -1,6 +1,7 @@
 """A kubeconfig's tokenFile and exec plugin, on the real API server."""
 
 import json
+import ssl
 from datetime import timedelta
 
 import pytest
@@ -123,7 +124,15 @@ def test_a_token_is_used_until_it_expires_although_its_plugin_fails(cluster, con
     assert client.get(NODES.path())
 
 
-def test_an_exec_plugin_may_give_a_certificate(cluster, connect_as, plugin):
-    key = (cluster.folder / "server.key").read_text()
-    plugin.prints(clientCertificateData=cluster.ca_file.read_text(), clientKeyData=key)
-    assert connect_as(plugin.user).get("/version")
+def test_an_exec_plugin_may_give_a_certificate(cluster, connect_as, plugin, serve):
+    """The sandbox's API server takes only tokens, so this server is one that demands the certificate."""
+    key = cluster.folder / "server.key"
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=cluster.ca_file)
+    tls.load_cert_chain(cluster.ca_file, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    server = serve(lambda received: (200, {"minor": "34"}), tls)
+
+    plugin.prints(clientCertificateData=cluster.ca_file.read_text(), clientKeyData=key.read_text())
+    assert connect_as(plugin.user, server.url).get("/version") == {"minor": "34"}
+    with pytest.raises(ApiError):
+        connect_as({"token": "no-certificate"}, server.url).get("/version")

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from autoheal.kube.resources import NODES
-from autoheal.nodes.marks import OUR_CORDON
+from autoheal.nodes.observe.marks import OUR_CORDON
 from autoheal.sandbox.cloud import Machine
 from autoheal.sandbox.kubelet import node_conditions
 from autoheal.sandbox.workloads import ready_pods
@@ -78,8 +78,8 @@ def test_a_guest_whose_disk_does_not_boot_is_rebooted_once_and_then_replaced(lab
     title = f"autoheal: node/{guest.name} was replaced"
     lab.wait_for(lambda: title in lab.inbox.titles, "the notification")
     lab.wait_until_settled()
-    if hosts_leader:  # both replicas were on the other node meanwhile
-        assert "evicted the standby" in lab.plane.kubectl("logs", f"--namespace={NAMESPACE}", lab.leader())
+    if hosts_leader:  # the second replica had no node meanwhile
+        assert incident.status.successor.name in lab.replicas().values()
 
 
 @pytest.mark.parametrize(

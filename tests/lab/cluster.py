@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from autoheal.kube.resources import LEASES, NODES, PODS
-from autoheal.nodes.taints import OUT_OF_SERVICE
+from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 from autoheal.records.leader import LEASE_NAME
 from autoheal.sandbox.control_plane import NAMESPACES
 from autoheal.sandbox.kubelet import is_ready
@@ -27,6 +27,7 @@ NODE_COUNT = 2
 FAULT = "KernelDeadlock"
 REPLACE_SOON = "replace-soon"
 FENCE_SOON = "fence-soon"
+REPLACING = {"selector": REPLACE_SOON, "replaceAfter": "30s"}
 FENCING = {"selector": FENCE_SOON, "fenceAfter": "5s", "rebootAfter": "35s"}
 # The guest's emulated CPU needs seconds to start an agent, and a fence starts four: 45s on a busy machine.
 FENCING_BY_AGENT = FENCING | {"rebootAfter": "120s"}
@@ -36,10 +37,10 @@ WAITS = {
     "rebootAfter": "10s",
     # A slow boot must never lead to a replacement. A test that wants one labels its node.
     "replaceAfter": "1h",
-    "overrides": [{"selector": REPLACE_SOON, "replaceAfter": "30s"}],
     "settleTime": "5s",
     "stableAfter": "5s",
     "drainTimeout": "8s",
+    "maxRebootsPerDay": 10,  # which replica leads is chance, so one guest may get the reboots of all tests
 }
 
 
@@ -95,15 +96,13 @@ class Cluster:
             driver
         ]
         config = {
-            "nodes": {**WAITS, "conditions": [{"type": FAULT}]},
+            "nodes": {**WAITS, "conditions": [{"type": FAULT}], "overrides": [REPLACING, fencing]},
             "providers": [
                 {"driver": driver, "settings": settings},
                 {"driver": "webhook", "settings": {"url": self.provider.url}},
             ],
             "notifications": [{"urlFile": "/secrets/lab/url"}],
         }
-        if tag == images.CURRENT:  # the last release has no fencing
-            config["nodes"]["overrides"] = [*WAITS["overrides"], fencing]
         values = {
             "image": {"repository": REPOSITORY, "tag": tag},
             "replicaCount": replicas,

@@ -1,11 +1,11 @@
 """What several tests of the node loop set up or look at."""
 
 from autoheal.kube.errors import ApiError
-from autoheal.nodes.model import parse_node
-from autoheal.nodes.observations import Observation
-from autoheal.nodes.policy import new_incident
+from autoheal.nodes.observe.node import parse_node
+from autoheal.nodes.observe.observations import Observation
+from autoheal.nodes.observe.stage import new_incident
 from autoheal.plugin import Rejected
-from autoheal.records.incident import Repair
+from autoheal.records.incident import Approval, Repair
 from tests.simulation.api import merged
 from tests.simulation.clock import MINUTE, SECOND
 from tests.simulation.invariants import has_our_taint
@@ -55,6 +55,9 @@ def hold(value):
     return annotated(**{"autoheal.dev/hold": value})
 
 
+OPT_OUT = annotated(**{"karpenter.sh/do-not-repair": "true"})  # it holds a node, but does not freeze it
+
+
 def held_groups(sim):
     return [outage.group for outage in sim.budget.status.outages]
 
@@ -99,6 +102,11 @@ def ask_for_repair(sim, name, action):
         seen = Observation(node, sim.now, sim.now, previous_read=None, joining=False, planned=True)
         sim.store.put("nodeincidents", new_incident(seen, sim.incidents(name), sim.now, False).to_json())
     sim.edit_incident(name, repair=Repair(action=action, at=sim.now))
+
+
+def approve(sim, name, action):
+    approvals = sim.incident(name).spec.approvals
+    sim.edit_incident(name, approvals=(*approvals, Approval(action=action, at=sim.now)))
 
 
 def edit_account(sim, **changes):

@@ -2,7 +2,8 @@ import pytest
 
 from autoheal.errors import Failure
 from autoheal.operations.approve import step_meant
-from autoheal.records.incident import Action, Approval
+from autoheal.records.actions import Action
+from autoheal.records.incident import Approval
 from tests.nodes.helpers import ZONE_A
 from tests.simulation.clock import HOUR, MINUTE, SECOND
 from tests.simulation.simulation import Simulation

@@ -3,7 +3,8 @@
 import pytest
 
 from autoheal.kube.errors import ApiError
-from autoheal.records.incident import MACHINE_ACTIONS, Repair
+from autoheal.records.actions import MACHINE_ACTIONS
+from autoheal.records.incident import Repair
 from tests.nodes.helpers import (
     WATCH_DEADLOCK,
     ZONE_A,

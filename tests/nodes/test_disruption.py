@@ -2,16 +2,14 @@
 
 import pytest
 
-from autoheal.budget import pauses
 from autoheal.plugin import Rejected
-from autoheal.records.budget import TargetPause
-from autoheal.records.incident import Action
+from autoheal.records.actions import Action
 from tests.nodes.helpers import (
     CONTROL_PLANE,
+    OPT_OUT,
     WATCH_DEADLOCK,
     ask_for_repair,
     block_drains,
-    hold,
     raising,
     refuse,
 )
@@ -208,13 +206,8 @@ def test_a_node_that_is_held_in_mid_drain_keeps_its_slot_until_it_is_uncordoned(
     block_drains(sim, "n1", "n2")
     sim.run(16 * MINUTE)
     sim.patch_delay = iter([20 * SECOND, SECOND, SECOND]).__next__
-    sim.edit_node("n1", **hold("true"))
+    sim.edit_node("n1", **OPT_OUT)
     assert (most_cordoned(sim, MINUTE), sim.is_cordoned("n2")) == (1, True)
-
-
-def pause(sim, name):
-    paused = TargetPause(at=sim.now, target=f"node/{name}", uid=sim.node(name)["metadata"]["uid"])
-    sim.edit_budget(lambda budget: pauses.pause(budget, paused, sim.now))
 
 
 def run_until(sim, condition):
@@ -229,7 +222,7 @@ def test_a_cordon_on_its_way_keeps_the_slot_although_its_step_is_held_meanwhile(
     sim.patch_delay = lambda: 20 * SECOND
     deadlock(sim, "n1", "n2")
     sim.run(15 * MINUTE + 5 * SECOND)
-    pause(sim, "n1")
+    sim.edit_node("n1", **OPT_OUT)
     assert most_cordoned(sim, 5 * MINUTE) == 1
     assert sim.actions() == ["reboot n2"]
 
@@ -261,8 +254,8 @@ def test_a_cordon_that_was_taken_off_is_no_reason_to_keep_a_later_one():
     run_until(sim, lambda: sim.actions() and sim.state("n1") == "Stabilizing" and not sim.is_cordoned("n1"))
     sim.patch_delay = lambda: 20 * SECOND
     block_drains(sim, "n1")
-    run_until(sim, lambda: sim.incident("n1").status.preparation)
-    pause(sim, "n1")
+    run_until(sim, lambda: sim.incident("n1").status.preparing)
+    sim.edit_node("n1", **OPT_OUT)
     deadlock(sim, "n2")
     assert most_cordoned(sim, 19 * MINUTE) == 1
     assert (sim.is_cordoned("n1"), sim.actions("n2")) == (False, ["reboot n2"])
@@ -275,7 +268,7 @@ def test_a_cordon_that_a_person_took_off_is_no_reason_to_keep_a_later_one():
     sim.edit_node("n1", spec={"unschedulable": None})
     block_drains(sim, "n1")
     run_until(sim, lambda: sim.is_cordoned("n1"))
-    pause(sim, "n1")
+    sim.edit_node("n1", **OPT_OUT)
     sim.run(SECOND)
     assert not sim.is_cordoned("n1")
 

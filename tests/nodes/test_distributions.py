@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from autoheal.nodes import distributions
+from autoheal.nodes.observe import distributions
 from tests.nodes.helpers import held_groups
 from tests.simulation.clock import HOUR, MINUTE
 from tests.simulation.simulation import Simulation
@@ -74,6 +74,6 @@ def test_a_spot_node_is_known_by_the_value_of_its_label(labels, spot):
 
 def test_the_manuals_table_has_every_key_and_no_other():
     page = (Path(__file__).parents[2] / "docs" / "distributions.md").read_text()
-    table = "\n".join(line for line in page.splitlines() if line.startswith("|"))
+    table = "\n".join(line for line in page.split("\n## Other tools")[0].splitlines() if line.startswith("|"))
     known = {*distributions.POOL_KEYS, *distributions.CONTROL_PLANE_LABELS, *distributions.SPOT_LABELS}
     assert set(re.findall(r"`([^`=]+)(?:=[^`]*)?`", table)) == known

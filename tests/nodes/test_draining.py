@@ -4,7 +4,7 @@ import pytest
 
 from autoheal.plugin import MachineState
 from autoheal.records.budget import Breaker, BreakerState, Loop, Trial
-from tests.nodes.helpers import WATCH_DEADLOCK, block_drains, edit_account, hold
+from tests.nodes.helpers import OPT_OUT, WATCH_DEADLOCK, block_drains, edit_account, hold
 from tests.simulation.clock import HOUR, MINUTE, SECOND
 from tests.simulation.simulation import Simulation
 
@@ -85,7 +85,7 @@ def test_a_drain_for_a_reboot_does_not_count_for_the_replacement_that_takes_its_
     sim.cloud.host("n1").described = {"state": MachineState.GONE}
     sim.restart()
     sim.run(HOUR)
-    assert sim.incident("n1").status.preparation.action == "Replace"
+    assert sim.incident("n1").status.preparing == "Replace"
 
 
 def test_our_cordon_stays_on_a_node_that_someone_then_fences():
@@ -100,7 +100,7 @@ def test_a_drain_that_is_held_is_undone_although_the_node_was_rebooted_without_a
     sim.cloud.add_pod("web", "n1", protected=True)
     sim.cloud.set_fault("n1", "False", reboot_cures=False)
     sim.run(31 * MINUTE)
-    sim.edit_node("n1", **hold("true"))
+    sim.edit_node("n1", **OPT_OUT)
     sim.run(SECOND)
     assert not sim.is_cordoned("n1")
 

@@ -4,7 +4,8 @@ import pytest
 
 from autoheal.kube.errors import ApiError
 from autoheal.plugin import MachineState
-from autoheal.records.incident import Action, Dismissal
+from autoheal.records.actions import Action
+from autoheal.records.incident import Dismissal
 from tests.nodes.helpers import FENCING, ask_for_repair, fencing, hold, raising, refuse
 from tests.simulation.api import merged
 from tests.simulation.clock import HOUR, MINUTE, SECOND
@@ -207,9 +208,9 @@ def test_another_writers_change_just_before_each_patch_is_kept():
     sim, changes = fencing(), {}
 
     def race(method, plural, sent):
-        if (method, plural, sent) == ("PATCH", "nodes", False) and "fence" in sim.incident(
-            "n1"
-        ).status.to_json():
+        if (method, plural, sent) == ("PATCH", "nodes", False) and sim.incident("n1").status.progress(
+            "Fence"
+        ).started_at:
             changes.pop(OUT_OF_SERVICE in sim.taints("n1"), lambda: None)()
 
     changes |= {False: lambda: sim.taint("n1", second), True: lambda: sim.untaint("n1", "b")}

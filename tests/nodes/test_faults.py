@@ -3,10 +3,11 @@
 import pytest
 
 from autoheal.nodes.forecast import snapshot_of
-from autoheal.nodes.model import parse_node
+from autoheal.nodes.observe.node import parse_node
 from autoheal.operations.plan import plan
 from autoheal.records.base import show_time
-from autoheal.records.incident import FenceStatus
+from autoheal.records.observed import KnownMachine
+from autoheal.records.progress import Progress
 from tests.nodes.helpers import ZONE_A, minutes_of_calls
 from tests.simulation.clock import HOUR, MINUTE, SECOND
 from tests.simulation.simulation import Simulation
@@ -271,7 +272,8 @@ def test_the_time_for_which_a_person_held_the_node_is_not_carried_over():
 def test_an_incident_did_not_end_by_itself_if_its_machine_was_off():
     sim, _ = watching()
     fail_for(sim, 5, 5)
-    status = sim.incident("n1").status
-    fence = FenceStatus(provider="cloud", machine_id="m1", since=sim.now)
-    variants = status, status.replace(fence=fence), status.replace(started_at=sim.now)
+    incident = sim.incident("n1")
+    fenced = incident.status.with_progress({"Fence": Progress(started_at=sim.now)})
+    started = incident.status.replace(machine=KnownMachine(was_started=True))
+    variants = incident, incident.replace(status=fenced), incident.replace(status=started)
     assert [each.ended_by_itself for each in variants] == [True, False, False]

@@ -4,8 +4,9 @@ import pytest
 
 from autoheal.kube.errors import ApiError
 from autoheal.plugin import Driver, MachineState, OutcomeUnknown, Refused, Rejected
+from autoheal.records.actions import Action
 from autoheal.records.budget import Breaker, BreakerState
-from autoheal.records.incident import Action, Dismissal
+from autoheal.records.incident import Dismissal
 from tests.nodes.helpers import (
     CONTROL_PLANE,
     FENCING,
@@ -396,7 +397,7 @@ def test_a_person_cannot_start_a_machine_while_its_power_off_or_its_taint_may_st
     if asks_after > MINUTE:
         sim.cloud.host("n1").off = True
         sim.run(3 * SECOND)
-        assert sim.incident("n1").status.fence.seen_off_at
+        assert sim.incident("n1").status.progress("Fence").seen_off_at
     ask_for_repair(sim, "n1", Action.REBOOT)
     sim.run(SECOND)
     assert (sim.actions(), sim.incident("n1").status.is_fencing) == (["fence n1"], True)

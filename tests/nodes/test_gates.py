@@ -8,8 +8,9 @@ import pytest
 
 from autoheal.config.gates import Gate
 from autoheal.config.nodes import Policy
-from autoheal.nodes import gates
-from autoheal.nodes.gates import OPEN, GateAnswer, GatePoller
+from autoheal.nodes.effects.gates import GatePoller, ask
+from autoheal.nodes.holds import gates
+from autoheal.nodes.questions import OPEN, GateAnswer
 from autoheal.reconcile.workers import Workers
 from tests.simulation.clock import HOUR, MINUTE, SECOND
 from tests.simulation.simulation import Simulation
@@ -47,12 +48,14 @@ def test_a_gate_is_asked_only_while_a_step_is_due_once_for_all_nodes_and_at_leas
     assert len(sim.asked_at) == asked
 
 
-def test_a_series_with_a_node_label_holds_only_that_node():
-    sim = gated(GateAnswer({"n2": ('trouble{node="n2"}',)}))
+@pytest.mark.parametrize(("named", "actions"), [("n2", ["reboot n1"]), ("n2.lan", [])])
+def test_with_a_node_label_a_series_holds_only_its_node_or_all_if_there_is_no_such_node(named, actions):
+    series = f'trouble{{host="{named}"}}'
+    sim = gated(GateAnswer({named: (series,)}), nodeLabel="host")
     sim.hang("n1", "n2")
     sim.run(20 * MINUTE)
-    assert sim.actions() == ["reboot n1"]
-    assert 'trouble{node="n2"}' in sim.incident("n2").status.message
+    assert sim.actions() == actions
+    assert series in sim.incident("n2").status.message
 
 
 def test_an_old_answer_lets_no_later_step_pass():
@@ -91,10 +94,11 @@ def test_a_gate_that_hangs_holds_only_its_own_nodes_and_says_why():
 
 def held_by(url, **gate):
     gate = Gate.model_validate(GATE | {"url": url} | gate)
-    hold = gates.hold(gate, gates.ask(gate), "n1")
+    hold = gates.hold(gate, ask(gate), "n1", ["n1"])
     return hold and hold.message
 
 
+REMARK = 'PromQL info: metric might not be a counter, name does not end in _total: "ceph_osd_op" (1:6)'
 EMPTY = {"status": "success", "data": {"resultType": "vector", "result": []}}
 
 
@@ -112,10 +116,19 @@ def test_a_server_that_is_away_or_silent_closes_the_gate(dead_url):
         ((200, {"please": "sign in"}), "not as Prometheus does"),
         ((503, {"status": "error", "error": "overloaded"}), "answered 503: overloaded"),
         ((200, EMPTY | {"warnings": ["a store is away"]}), "may be incomplete: a store is away"),
+        ((200, EMPTY | {"warnings": [REMARK, "a store is away"]}), "may be incomplete: a store is away"),
+        ((200, EMPTY | {"warnings": ["PromQL warning: bucket label"]}), "may be incomplete: PromQL warning"),
+        ((200, EMPTY | {"isPartial": True}), "may be incomplete: it is marked as partial"),
     ],
 )
 def test_an_answer_that_proves_nothing_closes_the_gate(serve, answer, words):
     assert words in held_by(serve(lambda _: answer).url)
+
+
+@pytest.mark.parametrize("field", ["infos", "warnings"], ids=["Prometheus 3", "Prometheus 2.53"])
+def test_a_whole_answer_with_a_remark_leaves_the_gate_open(serve, field):
+    whole = EMPTY | {"isPartial": False, "warnings": [], field: [REMARK]}
+    assert held_by(serve(lambda _: (200, whole)).url) is None
 
 
 def test_the_token_is_sent_over_tls_to_a_server_that_the_ca_file_trusts(serve, tls, tmp_path):
@@ -147,6 +160,34 @@ def test_a_wrong_query_closes_the_gate_with_the_words_of_prometheus(exporter):
     assert held_by(url, query='trouble{job="a&b=c #"} + 1') is None
     assert "parse error" in held_by(url, query="trouble !=")
     assert "returns a scalar" in held_by(url, query="1")
+
+
+NODES = ["n1", "n2", "n3"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("node_label", "labels", "held", "names_no_node"),
+    [
+        ("", 'node="n2"', NODES, False),
+        ("", 'node="n2",except_node="n1"', ["n2", "n3"], False),
+        ("node", 'node="n2"', ["n2"], False),
+        ("host", 'node="n2",host="n3"', ["n3"], False),
+        ("host", 'node="n2"', NODES, True),
+        ("host", 'host="n2.lan"', NODES, True),
+        ("instance", 'node="n2"', NODES, True),
+        ("host", 'except_node="n1"', ["n2", "n3"], True),
+    ],
+)
+def test_a_series_holds_every_node_unless_the_gates_node_label_names_one(
+    exporter, node_label, labels, held, names_no_node
+):
+    exporter.publish(f"trouble{{{labels}}} 1")
+    gate = Gate.model_validate(GATE | {"url": exporter.prometheus.url, "nodeLabel": node_label})
+    answer = ask(gate)
+    holds = {name: hold for name in NODES if (hold := gates.hold(gate, answer, name, NODES))}
+    assert list(holds) == held
+    assert {"is not the name of a Node" in each.message for each in holds.values()} == {names_no_node}
 
 
 def ceph(down, *checks, hosts=("n1", "n2", "n3")):
@@ -196,7 +237,7 @@ def test_the_ceph_recipe_holds_a_storage_node_only_for_other_trouble(exporter, m
     for gate in config["nodes"]["overrides"][0]["gates"]:
         gate["url"] = exporter.prometheus.url
     sim = Simulation(config)
-    sim.ask_gate = gates.ask
+    sim.ask_gate = ask
     sim.edit_node("n1", metadata={"labels": {"role": "storage-node"}})
     sim.hang("n1", "n5")
     sim.run(16 * MINUTE)

@@ -5,9 +5,10 @@ import pytest
 from autoheal.budget import breaker, pauses
 from autoheal.kube.errors import ApiError
 from autoheal.plugin import MachineState, Refused, Rejected
+from autoheal.records.actions import MACHINE_ACTIONS, Action
 from autoheal.records.base import Signed, show_time
 from autoheal.records.budget import Pause, Pool, TargetPause
-from autoheal.records.incident import MACHINE_ACTIONS, Action, Dismissal, Repair
+from autoheal.records.incident import Dismissal, Repair
 from tests.nodes.helpers import CONTROL_PLANE, annotated, edit_account, hold, raising, refusing_simulation
 from tests.simulation.clock import DAY, HOUR, MINUTE, SECOND
 from tests.simulation.simulation import Simulation

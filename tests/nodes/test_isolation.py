@@ -90,7 +90,7 @@ def test_a_broken_incident_gives_up_the_breakers_trial(change):
     "change",
     [
         ask_for_a_repair_in_the_far_future,
-        lambda raw: raw["status"].update(unhealthySince=FAR_FUTURE),
+        lambda raw: raw["status"]["stopwatches"]["faults"]["Ready"].update(runningSince=FAR_FUTURE),
     ],
 )
 def test_an_error_while_deciding_holds_only_that_incident(change):

@@ -287,7 +287,7 @@ def test_a_node_that_recovers_just_before_the_call_is_not_touched():
     sim.watch_lag = lambda: 20 * SECOND if sim.incidents() else SECOND * 0
     sim.kill("n1")
     sim.run(15 * MINUTE + 6 * SECOND)
-    assert sim.incident("n1").status.preparation
+    assert sim.incident("n1").status.preparing
     sim.recover("n1")
     sim.run(HOUR)
     assert (sim.actions(), sim.state("n1")) == ([], "Recovered")

@@ -36,7 +36,7 @@ def test_a_change_of_the_budget_that_the_watch_has_not_brought_yet_voids_the_cal
     sim.job_delay = lambda: 4 * SECOND
     sim.kill("n1")
     sim.run(30 * MINUTE + 6 * SECOND)
-    assert sim.incident("n1").status.preparation
+    assert sim.incident("n1").status.preparing
     sim.watch_lag = lambda: 20 * SECOND
     sim.edit_budget(lambda budget: CHANGES[change](budget, sim.now))
     sim.run(3 * SECOND)

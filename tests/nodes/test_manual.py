@@ -4,8 +4,8 @@ import pytest
 
 from autoheal.kube.errors import ApiError
 from autoheal.plugin import Rejected
+from autoheal.records.actions import Action
 from autoheal.records.budget import Breaker, BreakerState
-from autoheal.records.incident import Action
 from tests.nodes.helpers import WATCH_DEADLOCK, ask_for_repair, block_drains, edit_account, raising
 from tests.simulation.clock import HOUR, MINUTE, SECOND
 from tests.simulation.simulation import Simulation

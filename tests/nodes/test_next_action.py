@@ -2,13 +2,13 @@
 
 import pytest
 
-from autoheal.nodes.drivers import describe_node
+from autoheal.nodes.effects.drivers import describe_node
 from autoheal.nodes.forecast import snapshot_of
-from autoheal.nodes.jobs import JobResults
-from autoheal.nodes.model import node_ref, parse_node
+from autoheal.nodes.observe.node import node_ref, parse_node
+from autoheal.nodes.questions import Describe
 from autoheal.operations.plan import plan
 from autoheal.plugin import MachineState, Refused
-from autoheal.records.incident import Action
+from autoheal.records.actions import Action
 from tests.nodes.helpers import ask_for_repair, raising
 from tests.simulation.clock import HOUR, MINUTE, SECOND
 from tests.simulation.simulation import Simulation
@@ -150,7 +150,7 @@ def test_plan_shows_what_the_incident_shows():
     sim.run(20 * MINUTE)
     nodes = [parse_node(raw, sim.config.nodes) for raw in sim.store.objects["nodes"].values()]
     said = {
-        node.uid: JobResults(describe_node({"cloud": sim.cloud}, node_ref(node.record()), sim.config.nodes))
+        node.uid: {Describe: describe_node({"cloud": sim.cloud}, node_ref(node.record()), sim.config.nodes)}
         for node in nodes
     }
     (planned,) = plan(snapshot_of(sim.config, sim.now, nodes, sim.incidents(), sim.budget), said)

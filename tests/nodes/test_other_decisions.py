@@ -3,10 +3,11 @@
 import pytest
 
 from autoheal.config.nodes import Nodes
-from autoheal.nodes.drivers import describe_node
-from autoheal.nodes.model import node_ref
+from autoheal.nodes.effects.drivers import describe_node
+from autoheal.nodes.observe.node import node_ref
 from autoheal.plugin import Driver, Machine, MachineState, Refused
-from autoheal.records.incident import Action, IncidentNode, Repair
+from autoheal.records.actions import Action
+from autoheal.records.incident import IncidentNode, Repair
 from tests.nodes.helpers import ZONE_A, held_groups
 from tests.simulation.clock import DAY, MINUTE, SECOND
 from tests.simulation.simulation import Simulation
@@ -107,3 +108,24 @@ def test_a_driver_that_refuses_both_steps_holds_the_node_wherever_it_is_listed(o
     assert [found.capabilities[action].refusal for action in (Action.REBOOT, Action.REPLACE)] == [
         hold.reason
     ] * 2
+
+
+@pytest.mark.parametrize("sees_opt_outs", [True, False])
+def test_a_driver_that_sees_opt_outs_is_asked_although_earlier_ones_cover_every_step(sees_opt_outs):
+    hold = Refused("its owner opted out")
+    claims = Answering(can_reboot=hold, can_replace=hold)
+    claims.sees_opt_outs = sees_opt_outs
+    drivers = {"cloud": Answering(can_reboot=True, can_replace=True), "claims": claims}
+    found = describe_node(drivers, node_ref(IncidentNode(name="n", uid="u", pool="p")), Nodes())
+    assert bool(found.capabilities[Action.REBOOT].refusal) == sees_opt_outs
+
+
+@pytest.mark.parametrize("loss", ["", "its group terminates it"])
+def test_any_drivers_refusal_to_replace_stops_a_power_off_that_destroys(loss):
+    drivers = {
+        "claims": Answering(can_replace=Refused("it is protected")),
+        "cloud": Answering(can_reboot=True, can_power_off=True, power_off_destroys=loss),
+    }
+    policy = Nodes.model_validate({"fenceAfter": "1m"})
+    found = describe_node(drivers, node_ref(IncidentNode(name="n", uid="u", pool="p")), policy)
+    assert found.capabilities[Action.FENCE].refusal == (loss and "it is protected")

@@ -92,7 +92,9 @@ def test_one_node_an_hour_is_rebooted_as_a_probe_and_none_is_replaced():
 def test_the_next_probe_follows_as_soon_as_one_recovers():
     sim = Simulation()
     sim.hang(*ZONE_A)
-    sim.run(HOUR + MINUTE)
+    sim.run(
+        HOUR + 11 * MINUTE
+    )  # its node is back after 80 seconds, and must then stay healthy for ten minutes
     assert len(sim.actions()) == 1
     sim.run(MINUTE)
     assert len(sim.actions()) == 2

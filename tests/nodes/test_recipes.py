@@ -5,7 +5,6 @@ from itertools import combinations, cycle
 from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import ValidationError
 
 from autoheal.config.model import Config
 from autoheal.diagnosis.history import history_of
@@ -19,6 +18,9 @@ from tests.simulation.with_apps import WithApps
 from tests.support.recipes import PRINTED, recipe
 
 GPU_FAULT = "AcceleratedHardwareReady", "False"
+NPD, EKS = "node-problem-detector", "The EKS node monitoring agent"
+SPOT, SLOW = "Spot nodes", "A server that boots slowly"
+LABELS = {SPOT: {"karpenter.sh/capacity-type": "spot"}, SLOW: {"example.com/bare-metal": "true"}}
 
 
 def with_gpu_node():
@@ -113,7 +115,7 @@ def test_a_protected_job_outlasts_an_outage_and_its_node_is_rebooted_when_it_end
     assert (sim.state("n1"), sim.actions()) == ("Held/DrainBlocked", [])
     sim.store.remove("pods", "training")
     sim.run(6 * MINUTE)
-    assert (sim.actions(), sim.incident("n1").status.drain_blocked_by) == (["reboot n1"], "")
+    assert (sim.actions(), sim.incident("n1").status.progress("Drain").spared) == (["reboot n1"], "")
 
 
 @pytest.mark.parametrize(
@@ -121,8 +123,8 @@ def test_a_protected_job_outlasts_an_outage_and_its_node_is_rebooted_when_it_end
     [
         ("GPU nodes", 45 * SECOND, 3),
         ("GPU nodes", 20 * SECOND, 3),
-        ("The EKS node monitoring agent", 3 * MINUTE, 19),
-        ("The EKS node monitoring agent", 45 * SECOND, 19),
+        ("The EKS node monitoring agent", 3 * MINUTE, 10),
+        ("The EKS node monitoring agent", 45 * SECOND, 10),
     ],
 )
 def test_a_gpu_whose_reasons_take_turns_is_repaired(heading, lasting, minute):
@@ -201,7 +203,9 @@ def test_an_approval_does_not_override_an_outage():
 
 
 def test_a_server_that_takes_twelve_minutes_to_boot_needs_no_person():
-    sim = Simulation(recipe("A server that boots slowly"))
+    sim = Simulation(recipe(SLOW))
+    for name in ("n1", "n2"):
+        sim.edit_node(name, metadata={"labels": LABELS[SLOW]})
     start = sim.now
     sim.kill("n1", "n2")
     sim.after(90 * SECOND + 12 * MINUTE, lambda: sim.recover("n1"))
@@ -247,7 +251,8 @@ def test_a_new_node_that_is_stuck_on_its_taint_is_replaced_and_one_that_is_slow_
         sim.taint(name, STARTUP_TAINT)
     sim.after(14 * MINUTE, lambda: sim.untaint("slow", STARTUP_TAINT["key"]))
     sim.run(HOUR)
-    assert (sim.actions(), sim.state("stuck"), sim.incidents("slow")) == (["replace stuck"], "Replaced", [])
+    assert sim.actions() == ["reboot stuck", "replace stuck"]
+    assert (sim.state("stuck"), sim.incidents("slow")) == ("Replaced", [])
     assert minutes_of_calls(sim, start)[0][1] in (15, 16)
 
 
@@ -257,7 +262,8 @@ def test_two_replacements_stop_a_pool_whose_new_nodes_are_all_stuck():
     sim.cloud.add("stuck")
     sim.taint("stuck", STARTUP_TAINT)
     sim.run(DAY)
-    assert (len(sim.actions()), bool(sim.budget.status.pools[0].stopped_at)) == (2, True)
+    assert [each.split()[0] for each in sim.actions()] == ["reboot", "replace"] * 2
+    assert sim.budget.status.pools[0].stopped_at
 
 
 def test_a_spot_node_is_replaced_without_a_reboot():
@@ -270,9 +276,6 @@ def test_a_spot_node_is_replaced_without_a_reboot():
         ["replace n1", "reboot n2"],
         [("replace", 5), ("reboot", 15)],
     )
-
-
-NPD, EKS = "node-problem-detector", "The EKS node monitoring agent"
 
 
 @pytest.mark.parametrize(
@@ -290,7 +293,10 @@ NPD, EKS = "node-problem-detector", "The EKS node monitoring agent"
         (EKS, ("NetworkingReady", "False", "IPAMDNotReady"), False, ("reboot", 15)),
         (EKS, ("StorageReady", "False", ""), False, ("reboot", 15)),
         (EKS, (*GPU_FAULT, "NvidiaXID79Error"), True, ("reboot", 10)),
-        (EKS, (*GPU_FAULT, "NeuronDMAError"), True, ("replace", 10)),
+        (EKS, (*GPU_FAULT, "NvidiaFabricError"), True, ("reboot", 10)),
+        (EKS, (*GPU_FAULT, "NeuronDMAError"), True, ("reboot", 10)),
+        (EKS, (*GPU_FAULT, "DCGMError"), True, ("reboot", 10)),
+        (EKS, (*GPU_FAULT, "AReasonOfALaterVersion"), True, ("reboot", 10)),
         (EKS, ("KernelReady", "True", "KernelIsReady"), False, None),
     ],
 )
@@ -304,8 +310,17 @@ def test_the_usual_conditions_of_the_two_agents(heading, condition, cordoned, ca
     assert minutes_of_calls(sim, start) == ([call] if call else [])
 
 
-SPOT, SLOW, COMBINED = "Spot nodes", "A server that boots slowly", "Combining recipes"
-SINGLE = [each for each in PRINTED if each != COMBINED]
+@pytest.mark.parametrize("heading", PRINTED)
+def test_no_entry_of_a_recipe_skips_the_reboot_unless_it_names_one_reason(heading):
+    for policy in Config.model_validate(recipe(heading)).nodes.policies:
+        for entry in (*policy.conditions, *policy.taints):
+            assert policy.for_entry(entry).reboot_after or getattr(entry, "reason", "*").isalnum(), entry.name
+
+
+def test_only_the_nodes_with_scratch_disks_are_replaced_without_asking():
+    nodes = Config.model_validate(recipe("Disks that hold only a cache")).nodes
+    assert nodes.policy_for({"example.com/disks": "scratch"}).local_volumes == "Ignore"
+    assert nodes.policy_for({}).local_volumes == "Ask"
 
 
 def joined(first, second):
@@ -314,35 +329,31 @@ def joined(first, second):
     return first + second if isinstance(first, list) else second
 
 
-def test_any_two_recipes_are_a_valid_config_except_spot_nodes_with_an_agent():
-    def is_valid(pair):
-        try:
-            return bool(Config.model_validate(joined(*map(recipe, pair))))
-        except ValidationError:
-            return False
-
-    assert [pair for pair in combinations(SINGLE, 2) if not is_valid(pair)] == [(SPOT, NPD), (SPOT, EKS)]
+def test_any_two_recipes_are_a_valid_config():
+    for pair in combinations(PRINTED, 2):
+        assert Config.model_validate(joined(*map(recipe, pair))), pair
 
 
-def test_a_slow_server_is_never_replaced_once_the_other_recipe_has_no_replace_after():
-    def without_key(value):
-        if isinstance(value, dict):
-            return {key: without_key(each) for key, each in value.items() if key != "replaceAfter"}
-        return list(map(without_key, value)) if isinstance(value, list) else value
-
-    def replaces(other):
-        policies = Config.model_validate(joined(other, recipe(SLOW))).nodes.policies
-        return any(each.replace_after for policy in policies for each in policy.variants)
-
-    taint = "A new node that is stuck on a start-up taint"
-    assert [each for each in SINGLE if replaces(recipe(each))] == ["GPU nodes", taint, SPOT, NPD, EKS]
-    assert [each for each in SINGLE if replaces(without_key(recipe(each)))] == []
+@pytest.mark.parametrize("other", PRINTED)
+@pytest.mark.parametrize(("heading", "wait"), [(SPOT, "reboot_after"), (SLOW, "replace_after")])
+def test_no_other_recipe_reboots_a_spot_node_or_replaces_a_slow_server(heading, wait, other):
+    policy = Config.model_validate(joined(recipe(heading), recipe(other))).nodes.policy_for(LABELS[heading])
+    assert {getattr(each, wait) for each in policy.variants} == {None}
 
 
-def test_with_its_own_conditions_a_spot_node_is_replaced_where_another_is_rebooted():
-    sim = Simulation(recipe(COMBINED))
-    sim.edit_node("n1", metadata={"labels": {"karpenter.sh/capacity-type": "spot"}})
+@pytest.mark.parametrize(
+    ("heading", "condition", "own", "usual"),
+    [
+        (SPOT, "KernelDeadlock", ["replace n1"], ["reboot n2"]),
+        (SLOW, "CperHardwareErrorFatal", [], ["replace n2"]),
+    ],
+)
+def test_an_overrides_never_stops_the_step_that_an_agents_entry_brings_on_other_nodes(
+    heading, condition, own, usual
+):
+    sim = Simulation(joined(recipe(heading), recipe(NPD)), nodes=30)
+    sim.edit_node("n1", metadata={"labels": LABELS[heading]})
     for name in ("n1", "n2"):
-        sim.cloud.set_condition(name, "KernelDeadlock", "True")
-    sim.run(6 * MINUTE)
-    assert sorted(sim.actions()) == ["reboot n2", "replace n1"]
+        sim.cloud.set_condition(name, condition, "True", condition)
+    sim.run(2 * HOUR)
+    assert (sim.actions("n1"), sim.actions("n2")) == (own, usual)

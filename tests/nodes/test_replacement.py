@@ -139,7 +139,9 @@ def test_a_bad_image_stops_the_pool_after_two_replacements_until_a_person_resume
         sim.kill(name)
         sim.run(2 * HOUR)
     assert (sim.actions(), sim.state("n3")) == (["replace n1", "replace n2"], "Held/PoolStopped")
-    sim.edit_budget(lambda budget: budget.with_account(pools.forget(budget.status, "workers"), False))
+    sim.edit_budget(
+        lambda budget: budget.with_account(pools.resume(budget.status, "workers", sim.now), False)
+    )
     sim.run(SECOND)
     assert sim.actions()[-1] == "replace n3"
 
@@ -171,7 +173,8 @@ def test_a_ready_but_faulty_node_is_held_until_its_drain_works_and_uncordoned_af
     described = []
     sim.cloud.before_describe = described.append
     sim.run(3 * HOUR)
-    assert (sim.state("n1"), sim.actions(), len(described)) == ("Held/DrainBlocked", [], 1)
+    assert (sim.state("n1"), sim.actions()) == ("Held/DrainBlocked", [])
+    assert 3 * 12 - 3 <= len(described) < 2 * 3 * 12  # less and less often, but once in each interval
     sim.store.patch("pods", "web", {"metadata": {"protected": False}})
     sim.run(10 * MINUTE)
     assert (sim.actions(), sim.state("n1"), sim.is_cordoned("n1")) == (["reboot n1"], "Stabilizing", False)

@@ -1,32 +1,15 @@
-"""What the type checker cannot see: a new step reaches every table, and one file sets each phase."""
+"""What the type checker cannot see: each call of a driver is timed, and one file sets each phase."""
 
 import ast
 import inspect
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import autoheal
-from autoheal.cli import operating
-from autoheal.config.notifications import EVENTS
 from autoheal.controller.timed_driver import TimedDriver
-from autoheal.diagnosis.page import timeline
-from autoheal.operations.checks.coverage import Row
 from autoheal.plugin import Driver
-from autoheal.records.incident import MACHINE_ACTIONS, Successor
-from autoheal.telemetry import reporter
-from autoheal.telemetry.notifications import due, text
-
-
-@pytest.mark.parametrize("action", MACHINE_ACTIONS)
-def test_each_step_is_known_wherever_steps_are_listed(action):
-    requested = f"{action}Requested"
-    for table in (EVENTS, due._ACTIONS, text._WORDING, timeline._STATES, timeline._MARKS):
-        assert requested in table
-    assert f"{action}Accepted" in reporter._GOOD_NEWS
-    assert operating.Step[action.name] in operating._EFFECTS
-    assert action.lower() in {field.name for field in fields(Row)}
+from autoheal.records.progress import Successor
 
 
 def test_the_timing_wrapper_passes_every_call_on_to_the_driver():
@@ -34,8 +17,10 @@ def test_the_timing_wrapper_passes_every_call_on_to_the_driver():
     assert calls - vars(TimedDriver).keys() == set()
 
 
-@pytest.mark.parametrize("package", ["nodes", "apps"])
-def test_only_the_policy_sets_a_phase(package):
+@pytest.mark.parametrize(
+    ("package", "files"), [("nodes", {"stage.py", "present.py"}), ("apps", {"rules.py"})]
+)
+def test_only_one_file_sets_a_phase(package, files):
     setting = {
         file.name
         for file in (Path(autoheal.__file__).parent / package).rglob("*.py")
@@ -43,7 +28,7 @@ def test_only_the_policy_sets_a_phase(package):
         if isinstance(node, ast.Call) and ast.unparse(node.func) != "SeenPod"
         if any(keyword.arg == "phase" for keyword in node.keywords)
     }
-    assert setting == {"policy.py"}
+    assert setting == files  # a node's incident gets its first phase where it is opened
 
 
 def test_a_misspelled_field_is_not_stored():

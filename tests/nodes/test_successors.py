@@ -3,8 +3,9 @@
 import pytest
 
 from autoheal.plugin import Rejected
+from autoheal.records.actions import Action
 from autoheal.records.budget import Pool
-from autoheal.records.incident import Action, Dismissal, Repair, Successor
+from autoheal.records.incident import Dismissal, Repair
 from tests.nodes.helpers import ask_for_repair, edit_account, raising
 from tests.simulation.clock import DAY, HOUR, MINUTE, SECOND
 from tests.simulation.cloud import STARTUP_TAINT
@@ -432,19 +433,3 @@ def test_a_node_that_a_person_has_cordoned_is_no_successor():
         "Failed/ReplaceTimeout",
         True,
     )
-
-
-def test_a_node_that_the_last_release_took_for_its_own_successor_must_prove_it():
-    sim = Simulation()
-    sim.cloud.destroy_delay = DAY
-    sim.kill("n1")
-    sim.run(31 * MINUTE)
-    sim.recover("n1")
-    incident = sim.incident("n1")
-    status = incident.status.replace(
-        actions=tuple(each.replace(newest_node_created=None) for each in incident.status.actions),
-        successor=Successor(name="n1", uid=incident.spec.node.uid),
-    )
-    sim.store.put("nodeincidents", incident.replace(status=status).to_json())
-    sim.run(15 * MINUTE)
-    assert (sim.state("n1"), sim.is_cordoned("n1")) == ("Replacing", True)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoheal.config.windows import Window
-from autoheal.nodes import windows
-from autoheal.records.incident import Action
+from autoheal.nodes.holds import windows
+from autoheal.records.actions import Action
 from tests.nodes.helpers import ask_for_repair
 from tests.simulation.clock import HOUR, MINUTE
 from tests.simulation.simulation import Simulation

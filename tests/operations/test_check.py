@@ -146,3 +146,17 @@ def test_gates_are_asked_and_the_steps_of_a_fault_count(cluster, fleet, check, d
         ("problem", f"b cannot be queried: {dead_url} cannot be reached: Connection refused"),
         ("warning", "workers-1: no driver can reboot"),
     ]
+
+
+def test_a_closed_gate_says_which_nodes_it_holds(cluster, fleet, check):
+    fleet.add().gated = True
+    gate = {"url": fleet.url, "query": "up"}
+    gates = [gate | {"name": f"by-{label}", "nodeLabel": label} for label in ("node", "host", "")]
+
+    done = check(sandbox_config(fleet.url, nodes={"gates": gates}), cluster.kubeconfig, "-o", "json")
+
+    assert [each["message"].partition(". ")[2] for each in json.loads(done.stdout)["findings"][3:6]] == [
+        "That holds workers-1",
+        "A series whose label host is not the name of a Node holds every node",
+        "With no nodeLabel, that holds every node",
+    ]

@@ -7,7 +7,7 @@ import pytest
 from autoheal.config.model import Config
 from autoheal.kube.connect import connect
 from autoheal.kube.driver_client import driver_context
-from autoheal.nodes.drivers import load_drivers
+from autoheal.nodes.effects.drivers import load_drivers
 from autoheal.operations.checks.report import Subject, run_checks
 from autoheal.operations.rbac import needed_permissions, preflight_permissions
 from tests.providers.cluster_api_objects import (

@@ -2,12 +2,10 @@
 
 import pytest
 
-from autoheal.config.model import Config
 from autoheal.config.nodes import Nodes
-from autoheal.nodes.model import parse_node
+from autoheal.nodes.observe.node import parse_node
 from autoheal.operations.checks import coverage, platforms
 from autoheal.operations.checks.coverage import Cover, Row
-from autoheal.operations.checks.report import Subject, check_config
 from autoheal.plugin import Driver, Machine, MachineState, Refused
 
 
@@ -66,30 +64,22 @@ def test_each_answer_gives_one_finding(answer, options, expected):
 
 def test_each_step_goes_to_the_first_driver_that_can_and_an_idle_one_is_named():
     drivers = {"a": Answering(machine(reboot=False)), "b": Answering(machine()), "c": Answering(machine())}
-    assert judge(drivers, count=2) == (
-        ["warning: c would act on no node"],
-        [Row("default", Cover("ready", "b"), Cover("ready", "a"), Cover("off"), 2)],
-    )
+    covers = {"Fence": Cover("off"), "Reboot": Cover("ready", "b"), "Replace": Cover("ready", "a")}
+    assert judge(drivers, count=2) == (["warning: c would act on no node"], [Row("default", covers, 2)])
 
 
 @pytest.mark.parametrize(("mode", "reboot"), [("Hold", Cover("off")), ("Reboot", Cover("ready", "cloud"))])
 def test_a_control_plane_node_is_never_shown_as_replaceable(mode, reboot):
     labels = {"node-role.kubernetes.io/control-plane": ""}
     _, (row,) = judge({"cloud": Answering(machine())}, labels=labels, controlPlane=mode)
-    assert (row.reboot, row.replace) == (reboot, Cover("off"))
+    assert (row.covers["Reboot"], row.covers["Replace"]) == (reboot, Cover("off"))
 
 
 def test_a_provider_that_keeps_failing_is_not_asked_about_every_node():
     driver = Answering(TimeoutError())
     _, (row,) = judge({"cloud": driver}, count=500)
     assert driver.asked < 2 * coverage.GIVE_UP_AFTER
-    assert (row.nodes, row.reboot) == (500, Cover("error", "cloud"))
-
-
-@pytest.mark.parametrize(("order", "warnings"), [(["karpenter", "aws"], 0), (["aws", "cluster-api"], 1)])
-def test_a_driver_that_sees_opt_outs_should_be_listed_first(order, warnings):
-    config = Config.model_validate({"providers": [{"driver": each} for each in order]})
-    assert sum("opt-outs" in each.message for each in check_config(Subject(config, None, ""))) == warnings
+    assert (row.nodes, row.covers["Reboot"]) == (500, Cover("error", "cloud"))
 
 
 FARGATE = {"eks.amazonaws.com/compute-type": "fargate"}
@@ -98,7 +88,7 @@ AUTO_MODE = {"eks.amazonaws.com/compute-type": "auto"}
 
 def test_a_virtual_node_that_a_driver_knows_is_shown_as_the_controller_would_treat_it():
     findings, (row,) = judge({"cloud": Answering(machine())}, labels=FARGATE)
-    assert (len(findings), row.reboot) == (1, Cover("ready", "cloud"))
+    assert (len(findings), row.covers["Reboot"]) == (1, Cover("ready", "cloud"))
 
 
 @pytest.mark.parametrize("answer", [None, machine(Refused("theirs"), Refused("theirs"))])

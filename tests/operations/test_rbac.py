@@ -19,8 +19,22 @@ def test_a_dry_run_can_destroy_nothing():
     assert permissions("karpenter", dryRun=True) - permissions() == {
         "patch nodes",
         "list pods",
+        "list persistentvolumes",
+        "get persistentvolumeclaims",
+        "list replicas.longhorn.io",
+        "list deployments.apps",
+        "get leases.coordination.k8s.io",
         "get nodeclaims.karpenter.sh",
     }
+
+
+def test_only_a_config_that_can_replace_may_delete_nodes():
+    never = {"replaceAfter": "never"}
+    assert "delete nodes" not in permissions("aws", nodes=never) | permissions("redfish", "hetzner")
+    assert "delete nodes" in permissions("redfish", "webhook")
+    assert "delete nodes" in permissions(
+        "aws", nodes=never | {"taints": [{"key": "a", "replaceAfter": "1h"}]}
+    )
 
 
 def test_fencing_adds_one_right():

@@ -14,10 +14,10 @@ from autoheal.config.nodes import Nodes
 from autoheal.kube import driver_client
 from autoheal.kube.client import Client
 from autoheal.kube.errors import ApiError
-from autoheal.nodes.drivers import describe_node, error_text
+from autoheal.nodes.effects.drivers import describe_node, error_text
 from autoheal.plugin import OutcomeUnknown, Rejected
+from autoheal.records.actions import Action
 from autoheal.records.base import MAX_MESSAGE
-from autoheal.records.incident import Action
 from tests.support.drivers import load, node, request_for
 
 pytestmark = pytest.mark.slow

@@ -48,8 +48,8 @@ class Account:
         self.ec2 = session.client("ec2", endpoint_url=moto_url)
         self.autoscaling = session.client("autoscaling", endpoint_url=moto_url)
 
-    def lone_instance(self):
-        found = self.ec2.run_instances(ImageId="ami-12345678", MinCount=1, MaxCount=1)
+    def lone_instance(self, kind="m5.large"):
+        found = self.ec2.run_instances(ImageId="ami-12345678", InstanceType=kind, MinCount=1, MaxCount=1)
         return found["Instances"][0]["InstanceId"]
 
     def group(self, size=2):

@@ -7,6 +7,7 @@ from tests.support.drivers import node
 
 SUBSCRIPTION, GROUP, SCALE_SET = "11111111-2222-4333-8444-555555555555", "mc_shop", "workers"
 ROOT = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{GROUP}/providers/Microsoft.Compute"
+SCALE_SET_ID = f"{ROOT}/virtualMachineScaleSets/{SCALE_SET}"
 _AFTER = {"restart": "running", "start": "running", "powerOff": "stopped", "reimage": "running"}
 
 
@@ -18,7 +19,7 @@ class Vm:
     def __init__(self):
         self.vm_id, self.power, self.more_statuses = str(uuid4()), "running", []
         self.os_disk = {"name": f"OsDisk_1_{uuid4().hex}", "createOption": "FromImage"}
-        self.properties = {"provisioningState": "Succeeded"}
+        self.properties = {"provisioningState": "Succeeded", "hardwareProfile": {"vmSize": "Standard_D4s_v5"}}
         self.actions = []
 
     def body(self, expand):
@@ -34,6 +35,7 @@ class Subscription:
     def __init__(self, serve, tokens, ca_file):
         self._vms = {}
         self.action_answer = None
+        self.scale_set_answer = 200, {"properties": {}}
         self.server = serve(self._answer)
         self.environment = {
             "AZURE_TOKEN_CREDENTIALS": "WorkloadIdentityCredential",
@@ -61,6 +63,8 @@ class Subscription:
         if received.headers.get("authorization") != f"Bearer {ACCESS_TOKEN}":
             return error(401, "InvalidAuthenticationToken")
         is_read = received.method == "GET"
+        if is_read and received.path.lower() == SCALE_SET_ID.lower():
+            return self.scale_set_answer
         path, _, action = (received.path, "", "") if is_read else received.path.rpartition("/")
         vm = self._vms.get(path.lower())
         if vm is None:

@@ -41,6 +41,7 @@ class Project:
     def __init__(self, serve, tokens, folder):
         self.instances, self.groups, self.acted_on = {}, {ZONAL: {}, REGIONAL: {}}, []
         self.action_answer = None
+        self.lifecycle_policy = {}
         self._ids = count(7001)
         self.server = serve(self._answer)
         identity = {
@@ -92,6 +93,10 @@ class Project:
         return _ok(compute_v1.Operation(name="operation-1", status="RUNNING"))
 
     def _on_group(self, group, action, received):
+        if received.method == "GET":
+            return _ok(
+                compute_v1.InstanceGroupManager(instance_lifecycle_policy=self.lifecycle_policy or None)
+            )
         if action == "listManagedInstances":  # one to a page
             members, at = list(self.groups[group].values()), int(received.query.get("pageToken", 0))
             page = compute_v1.InstanceGroupManagersListManagedInstancesResponse(

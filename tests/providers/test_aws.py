@@ -1,4 +1,8 @@
+import json
+from pathlib import Path
+
 import pytest
+from botocore.awsrequest import AWSResponse
 from botocore.stub import Stubber
 
 from autoheal.errors import BadInput
@@ -66,6 +70,117 @@ def test_a_power_off_does_not_wait_for_a_shutdown(aws, account):
     assert (account.state(instance), account.state(neighbour)) == ("stopped", "running")
 
 
+def fail(aws, operation, code, status):
+    """Answer one of EC2's operations with an error. moto answers the others."""
+    error = {"Error": {"Code": code, "Message": "No."}, "ResponseMetadata": {"HTTPStatusCode": status}}
+    answer = AWSResponse("", status, {}, None), error
+    aws._aws.client("ec2").meta.events.register(f"before-call.ec2.{operation}", lambda **_: answer)
+
+
+@pytest.mark.parametrize(
+    ("kind", "loss"),
+    [
+        ("m5.large", ""),
+        ("m5d.large", "a stop erases its instance-store disks"),
+        ("i3.large", "a stop erases its instance-store disks"),
+    ],
+)
+def test_a_power_off_destroys_instance_store_disks_unless_it_is_off_already(aws, account, kind, loss):
+    instance = account.lone_instance(kind)
+    machine = aws.describe(node_of(instance))
+    assert (machine.can_power_off, machine.power_off_destroys) == (True, loss)
+    account.ec2.stop_instances(InstanceIds=[instance])
+    assert aws.describe(node_of(instance)).power_off_destroys == ""
+
+
+@pytest.mark.parametrize(
+    ("suspended", "destroys"),
+    [("AZRebalance", True), ("Launch", True), ("ReplaceUnhealthy", False), ("Terminate", False)],
+)
+def test_a_group_terminates_a_stopped_instance_unless_that_is_suspended(aws, account, suspended, destroys):
+    group, (instance,) = account.group(1)
+    account.autoscaling.suspend_processes(AutoScalingGroupName=group, ScalingProcesses=[suspended])
+    loss = f"its Auto Scaling group {group} terminates a stopped instance"
+    assert aws.describe(node_of(instance)).power_off_destroys == (loss if destroys else "")
+
+
+@pytest.mark.parametrize(
+    ("tag", "loss"),
+    [("karpenter.sh/nodepool", "Karpenter may terminate a stopped instance"), ("karpenter.sh/discovery", "")],
+)
+def test_karpenter_may_terminate_its_own_instances(aws, account, tag, loss):
+    instance = account.lone_instance()
+    account.ec2.create_tags(Resources=[instance], Tags=[{"Key": tag, "Value": "default"}])
+    assert aws.describe(node_of(instance)).power_off_destroys == loss
+
+
+def test_a_power_off_that_has_become_destructive_is_left_for_a_new_decision(aws, account):
+    group, (instance,) = account.group(1)
+    processes = {"AutoScalingGroupName": group, "ScalingProcesses": ["ReplaceUnhealthy"]}
+    account.autoscaling.suspend_processes(**processes)
+    request = request_for(aws, node_of(instance))
+    account.autoscaling.resume_processes(**processes)
+    with pytest.raises(Rejected, match="no longer harmless, because its Auto Scaling group") as raised:
+        aws.power_off(request)
+    assert (raised.value.retryable, account.actions()) == (True, [])
+
+
+def test_without_the_optional_rights_a_power_off_may_destroy_and_the_other_steps_work(aws, account):
+    group, (instance,) = account.group(1)
+    account.autoscaling.suspend_processes(AutoScalingGroupName=group, ScalingProcesses=["ReplaceUnhealthy"])
+    for operation in ("DescribeInstanceTypes", "DescribeInstanceAttribute"):
+        fail(aws, operation, "UnauthorizedOperation", 403)
+    request = request_for(aws, node_of(instance))
+    assert request.machine.power_off_destroys.startswith(
+        "a stop may erase instance-store disks (the look-up needs ec2:DescribeInstanceTypes, and failed: "
+    )
+    aws.reboot(request)
+    aws.replace(request)
+    assert account.actions() == ["RebootInstances", "TerminateInstanceInAutoScalingGroup"]
+
+
+def test_termination_protection_refuses_a_replacement_and_a_power_off_that_would_be_one(aws, account):
+    group, (instance,) = account.group(1)
+    account.ec2.modify_instance_attribute(InstanceId=instance, DisableApiTermination={"Value": True})
+    machine = aws.describe(node_of(instance))
+    reason = f"instance {instance} has termination protection"
+    assert (machine.can_reboot, machine.can_replace) == (True, Refused(reason))
+    assert machine.can_power_off == Refused(f"{reason}, and {machine.power_off_destroys}")
+    account.autoscaling.suspend_processes(AutoScalingGroupName=group, ScalingProcesses=["ReplaceUnhealthy"])
+    assert aws.describe(node_of(instance)).can_power_off is True
+
+
+def test_a_protection_that_cannot_be_read_now_holds_only_the_replacement(aws, account):
+    _, (instance,) = account.group(1)
+    fail(aws, "DescribeInstanceAttribute", "RequestLimitExceeded", 503)
+    machine = aws.describe(node_of(instance))
+    assert machine.can_reboot is True
+    assert "cannot be read" in machine.can_replace.reason
+
+
+def test_the_documented_policy_allows_each_call_and_a_start_with_a_customers_key(aws, account):
+    called = set()
+    for service in ("ec2", "autoscaling"):
+        aws._aws.client(service).meta.events.register(
+            "before-call", lambda event_name, **_: called.add(":".join(event_name.split(".")[1:]))
+        )
+    group, (instance,) = account.group(1)
+    account.autoscaling.suspend_processes(AutoScalingGroupName=group, ScalingProcesses=["ReplaceUnhealthy"])
+    for action in (aws.reboot, aws.power_off, aws.reboot, aws.replace):
+        action(request_for(aws, node_of(instance)))
+    page = (Path(__file__).parents[2] / "docs/drivers/aws.md").read_text()
+    statements = json.loads(page.partition("```json")[2].partition("```")[0])["Statement"]
+    allowed = {action for statement in statements for action in statement["Action"]}
+    assert allowed == {each.replace("auto-scaling", "autoscaling") for each in called} | {"kms:CreateGrant"}
+    # DescribeInstanceAttribute is not among these: it also reads user data, which often holds secrets.
+    assert {action for each in statements if "Condition" not in each for action in each["Action"]} == {
+        "ec2:DescribeInstances",
+        "ec2:DescribeInstanceTypes",
+        "autoscaling:DescribeAutoScalingInstances",
+        "autoscaling:DescribeAutoScalingGroups",
+    }
+
+
 HIBERNATES = {"HibernationOptions": {"Configured": True}}
 
 
@@ -87,7 +202,9 @@ HIBERNATES = {"HibernationOptions": {"Configured": True}}
 )
 def test_which_instances_can_be_fenced(aws, name, fields, state, can_power_off):
     with Stubber(aws._aws.client("ec2")) as stub:
-        found = {"Reservations": [{"Instances": [{"State": {"Name": name}, **fields}]}]}
+        found = {
+            "Reservations": [{"Instances": [{"State": {"Name": name}, "InstanceType": "m5.large", **fields}]}]
+        }
         stub.add_response("describe_instances", found)
         machine = aws.describe(node_of("i-0123456789abcdef0"))
     assert (machine.state, machine.can_power_off) == (state, can_power_off)
@@ -104,6 +221,7 @@ def test_an_auto_mode_node_is_held_and_never_gone(aws):
 def test_an_instance_that_a_service_manages_is_held_whatever_its_labels(aws, managed):
     instance = {
         "State": {"Name": "running"},
+        "InstanceType": "m5.large",
         "Operator": {"Managed": managed, "Principal": "eks.amazonaws.com"},
     }
     with Stubber(aws._aws.client("ec2")) as stub:

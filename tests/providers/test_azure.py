@@ -4,11 +4,12 @@ from datetime import timedelta
 import pytest
 from azure.core.credentials import AccessToken
 from azure.mgmt.compute import ComputeManagementClient
+from azure.mgmt.compute.models import AutomaticRepairsPolicy, VirtualMachineScaleSetProperties
 
 from autoheal.plugin import MachineState, OutcomeUnknown, Rejected
 from autoheal.plugin.testing import Conformance, Lab
 from autoheal_providers.azure import API_VERSION, Azure
-from tests.providers.azure_subscription import GROUP, ROOT, SCALE_SET, SUBSCRIPTION, error
+from tests.providers.azure_subscription import GROUP, ROOT, SCALE_SET, SCALE_SET_ID, SUBSCRIPTION, error
 from tests.providers.token_server import ACCESS_TOKEN, POD_TOKEN
 from tests.providers.wire import taken_from
 from tests.support.drivers import load, node, request_for
@@ -60,9 +61,13 @@ class FixedToken:
         return AccessToken(ACCESS_TOKEN, 2**32)
 
 
+def official_client(subscription):
+    return ComputeManagementClient(FixedToken(), SUBSCRIPTION, subscription.server.url)
+
+
 def official(subscription, name):
     """The SDK's operations on that kind of VM, and the arguments that name the VM."""
-    client = ComputeManagementClient(FixedToken(), SUBSCRIPTION, subscription.server.url)
+    client = official_client(subscription)
     if name.isdigit():
         return client.virtual_machine_scale_set_vms, (GROUP, SCALE_SET, name)
     return client.virtual_machines, (GROUP, name)
@@ -87,6 +92,8 @@ def test_the_requests_are_the_official_sdks(subscription, azure, name, action, p
 
     operations, where = official(subscription, name)
     operations.get(*where, expand="instanceView", **SDK_OPTIONS)
+    if name.isdigit() and power == "running":
+        official_client(subscription).virtual_machine_scale_sets.get(GROUP, SCALE_SET, **SDK_OPTIONS)
     getattr(operations, method)(*where, polling=False, **SDK_OPTIONS, **options)
     assert ours == taken_from(subscription.server)
 
@@ -165,6 +172,53 @@ def test_the_state_comes_from_the_power_and_the_work_under_way(subscription, azu
     subscription.vm(target).properties["provisioningState"] = work
     subscription.vm(target).power = power
     assert azure.describe(target).state == state
+
+
+@pytest.mark.parametrize(
+    ("size", "destroys"),
+    [
+        *[(size, False) for size in ("D4s_v5", "D2_v4", "E8-4as_v5", "DC4as_v5", "F8als_v6", "B2ats_v2")],
+        *[(size, True) for size in ("D4ds_v5", "D4ads_v6", "D4s_v3", "DS2_v2", "F8s_v2", "B2s", "L8s_v4")],
+        ("NV16as_v4", True),
+    ],
+)
+def test_a_power_off_may_erase_the_disks_of_any_size_not_known_to_have_none(
+    subscription, azure, size, destroys
+):
+    target = subscription.add("a")
+    subscription.vm(target).properties["hardwareProfile"] = {"vmSize": f"Standard_{size}"}
+    loss = f"a stop may erase the temporary or NVMe disks of its size, Standard_{size}"
+    assert azure.describe(target).power_off_destroys == (loss if destroys else "")
+
+
+@pytest.mark.parametrize("name", ["1", "flexible"])
+@pytest.mark.parametrize(
+    ("policy", "verb"),
+    [
+        ({"enabled": False}, ""),
+        ({"enabled": True, "repair_action": "Restart"}, ""),
+        ({"enabled": True, "repair_action": "Reimage"}, "reimage"),
+        ({"enabled": True}, "replace"),
+    ],
+)
+def test_automatic_repairs_destroy_a_stopped_vm(subscription, azure, name, policy, verb):
+    target = subscription.add(name)
+    if name == "flexible":
+        subscription.vm(target).properties["virtualMachineScaleSet"] = {"id": SCALE_SET_ID}
+    properties = VirtualMachineScaleSetProperties(automatic_repairs_policy=AutomaticRepairsPolicy(**policy))
+    subscription.scale_set_answer = 200, {"properties": properties.as_dict()}
+    loss = verb and f"the automatic repairs of its scale set workers {verb} a stopped VM"
+    assert azure.describe(target).power_off_destroys == loss
+
+
+def test_a_scale_set_that_cannot_be_read_may_destroy_and_the_other_steps_work(subscription, azure):
+    subscription.scale_set_answer = error(403, "AuthorizationFailed")
+    request = request_for(azure, subscription.add("1"))
+    doubt = "may replace a stopped VM (the look-up needs Microsoft.Compute/virtualMachineScaleSets/read"
+    assert doubt in request.machine.power_off_destroys
+    azure.reboot(request)
+    azure.replace(request)
+    assert subscription.vm(request.node).actions == ["restart", "reimage"]
 
 
 def test_a_hibernated_vm_is_not_off(subscription, azure):

@@ -13,6 +13,7 @@ from autoheal.kube.resources import PODS
 from autoheal.plugin import MachineState, OutcomeUnknown, Rejected
 from autoheal.plugin.testing import Conformance, Lab
 from autoheal.sandbox.processes import wait_for
+from autoheal_providers import fence_agents
 from autoheal_providers._fence_agent import MOST_LOOK_UPS
 from autoheal_providers.fence_agents import FenceAgents
 from tests.support.drivers import load, node, request_for
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.slow
 
 PASSWORD = "bmc-password"
 NODE = node("a")
+NAMES = ("fence_test", "fence_ipmilan", "fence_pve", "fence_apc_snmp")
 # As the real ones do, it reads the power first, and exits with 1 for every failure.
 AGENT = """#!{python} -IS
 import json, socket, sys
@@ -44,7 +46,7 @@ if options["action"] == "status":
     print("Status:", power.upper())
     sys.exit(2 if power == "off" else 0)
 if options["action"] != power:
-    call(options["action"])
+    print("Success: Powered", call(options["action"]).upper())
 """
 
 
@@ -55,7 +57,7 @@ class Device:
         self.failing = set()  # these take effect, and then fail
 
     def __call__(self, received):
-        plug, action = received.json["plug"], received.path[1:]
+        plug, action = received.json.get("plug") or received.json["port"], received.path[1:]
         if action != "status":
             self.switches[plug].append(action)
             self.power[plug] = "off" if action == "off" else "on"
@@ -65,8 +67,9 @@ class Device:
 @pytest.fixture
 def install(tmp_path, monkeypatch):
     def write(script):
-        (tmp_path / "fence_test").write_text(script)
-        (tmp_path / "fence_test").chmod(0o755)
+        for name in NAMES:
+            (tmp_path / name).write_text(script)
+            (tmp_path / name).chmod(0o755)
 
     monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
     return write
@@ -79,7 +82,7 @@ def device(serve, install, tmp_path):
     fake = Device()
     fake.server = serve(fake)
     fake.settings = lambda url=fake.server.url, **options: {
-        "agent": "fence_test",
+        "agent": "fence_ipmilan",
         "options": {"ipport": url.rpartition(":")[2], **options},
         "secretFiles": {"password": str(tmp_path / "password")},
         "nodes": {"a": {"plug": "1"}, "b": {"plug": "2"}},
@@ -144,6 +147,85 @@ def test_options_go_on_standard_input_and_a_nodes_own_win_under_any_spelling(dev
     }
 
 
+@pytest.mark.parametrize("agent", ["fence_test", "fence_apc_snmp"])
+def test_an_agent_whose_off_proves_nothing_reboots_and_never_fences(device, agent):
+    driver = load("fence-agents", **device.settings() | {"agent": agent})
+    request = request_for(driver, NODE)
+    with pytest.raises(Rejected, match="cannot power off"):
+        driver.power_off(request)
+    driver.reboot(request)
+    assert (request.machine.can_power_off, device.switches["1"]) == (False, ["off", "on"])
+    device.power["1"] = "off"
+    assert driver.describe(NODE).can_power_off is False
+
+
+@pytest.fixture
+def hypervisor(device):
+    return load("fence-agents", **device.settings() | {"agent": "fence_pve"})
+
+
+def test_a_hypervisors_off_counts_only_after_our_own_power_off(device, hypervisor):
+    device.power["2"] = "off"
+    hypervisor.power_off(request_for(hypervisor, NODE))
+    machine = hypervisor.describe(NODE)
+    assert (machine.state, machine.can_power_off) == (MachineState.STOPPED, True)
+    assert "suspended" in hypervisor.describe(node("b")).can_power_off.reason
+
+
+@pytest.mark.parametrize("since", ["our start", "another start", "a long time"])
+def test_our_power_off_proves_nothing_about_a_later_off(device, hypervisor, monkeypatch, since):
+    if since == "a long time":
+        monkeypatch.setattr(fence_agents, "SWITCH_PROVES_FOR_SECONDS", 0)
+    hypervisor.power_off(request_for(hypervisor, NODE))
+    if since == "our start":
+        hypervisor.reboot(request_for(hypervisor, NODE))
+    if since == "another start":
+        device.power["1"] = "on"
+        hypervisor.describe(NODE)
+    device.power["1"] = "off"
+    assert "suspended" in hypervisor.describe(NODE).can_power_off.reason
+
+
+def test_a_machine_that_is_suspended_just_before_our_power_off_is_not_fenced(device, hypervisor):
+    def suspend(received):
+        if received.json["action"] == "off":
+            device.power["1"] = "off"
+        return device(received)
+
+    device.server.answer = suspend
+    with pytest.raises(Rejected, match="off or suspended already"):
+        hypervisor.power_off(request_for(hypervisor, NODE))
+    assert not hypervisor.describe(NODE).can_power_off
+
+
+def test_each_plug_is_read_and_switched_by_itself_also_after_a_failure(device):
+    settings = device.settings() | {"agent": "fence_apc_snmp", "nodes": {"a": {"port": "1,2"}}}
+    driver = load("fence-agents", **settings)
+    device.power["1"] = "off"
+    request = request_for(driver, NODE)
+    assert request.machine.state is MachineState.RUNNING
+    device.failing = {"on"}
+    with pytest.raises(OutcomeUnknown, match="may be left off"):
+        driver.reboot(request)
+    assert device.switches == {"1": ["on"], "2": ["off", "on"]}
+
+
+@pytest.mark.parametrize("name", ["plug", "port"])
+def test_a_script_gets_each_plug_under_the_name_that_the_config_uses(scripted, tmp_path, name):
+    scripted(f"cat >>{tmp_path}/given; echo 'Status: OFF'; exit 2", options={name: "3,4"}).describe(NODE)
+    given = (tmp_path / "given").read_text().split()
+    assert given == [f"{name}=3", "action=status", f"{name}=4", "action=status"]
+
+
+def test_an_agent_gets_none_of_our_secret_variables(scripted, tmp_path, monkeypatch):
+    monkeypatch.setenv("HCLOUD_TOKEN", "another-drivers-secret")
+    monkeypatch.setenv("no_proxy", "bmc.test")
+    scripted(f"env >{tmp_path}/env").describe(NODE)
+    given = (tmp_path / "env").read_text()
+    assert "no_proxy=bmc.test" in given
+    assert "another-drivers-secret" not in given
+
+
 def test_a_reboot_is_an_off_and_an_on(device, driver):
     driver.reboot(request_for(driver, NODE))
     assert device.switches["1"] == ["off", "on"]
@@ -160,7 +242,7 @@ def test_a_cycle_and_a_power_on_are_sent_without_retries(device):
 def test_a_reboot_whose_off_has_no_clear_answer_does_not_leave_the_machine_off(device, driver):
     device.failing = {"off"}
     with pytest.raises(
-        OutcomeUnknown, match=r"left off: fence_test off exited with 1: off failed with \*\*\*$"
+        OutcomeUnknown, match=r"left off: fence_ipmilan off exited with 1: off failed with \*\*\*$"
     ):
         driver.reboot(request_for(driver, NODE))
     assert device.switches["1"] == ["off", "on"]
@@ -169,7 +251,7 @@ def test_a_reboot_whose_off_has_no_clear_answer_does_not_leave_the_machine_off(d
 def test_a_reboot_that_cannot_power_on_again_says_so_and_is_no_refusal(device, driver, tmp_path):
     def remove_the_agent(received):
         if received.path == "/off":
-            (tmp_path / "fence_test").unlink()
+            (tmp_path / "fence_ipmilan").unlink()
         return device(received)
 
     device.server.answer = remove_the_agent
@@ -289,7 +371,14 @@ def test_only_a_few_look_ups_run_at_once(device, driver):
         ({"options": {"action=off\nip": "x"}}, "each option's name"),
         ({"nodes": {"a": {"plug": 8}}}, "write it in quotes"),
         ({"options": {"passwd": "x"}}, "password as an option and in secretFiles"),
-        ({"nodes": {"a": {"plug": "1"}, "b": {"port": "1"}}}, "nodes a and b have the same options"),
+        ({"nodes": {"a": {"plug": "1"}, "b": {"port": "1"}}}, "a and b both have"),
+        ({"agent": "fence_azure_arm"}, "erase a cloud instance's local disks .* use the azure driver"),
+        ({"agent": "fence_aws"}, "use the aws driver"),
+        ({"agent": "fence_rhevm"}, "takes the first VM"),
+        ({"agent": "fence_redfish"}, "node a needs systems_uri"),
+        ({"agent": "fence_virsh"}, "plug 1: libvirt gives that number to another VM"),
+        ({"agent": "fence_vmware_soap"}, "two VMs can have one name"),
+        ({"agent": "fence_apc_snmp", "nodes": {"a": {"port": "3,web"}}}, "plug web: two outlets"),
     ],
 )
 def test_unsafe_settings_stop_the_start(device, settings, complaint):

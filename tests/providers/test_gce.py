@@ -94,6 +94,7 @@ def test_the_requests_for_a_group_are_the_official_sdks(project, gce, group, cli
 
     groups, where = official(project, client), {"project": PROJECT, **place}
     assert len(list(groups.list_managed_instances(where))) == 2
+    groups.get(where)
     instances = {"instances": [f"zones/{ZONE}/instances/a"]}
     groups.recreate_instances_unary({**where, "request_id": REQUEST_ID, body: instances})
     assert ours == taken_from(project.server)
@@ -129,6 +130,36 @@ def test_a_suspended_instance_is_held(project, gce):
     machine = gce.describe(target)
     assert machine.can_reboot == machine.can_replace == machine.can_power_off
     assert machine.can_replace.reason == "instance a is SUSPENDED: resume or stop it"
+
+
+@pytest.mark.parametrize(
+    ("policy", "destroys"),
+    [
+        ({}, True),
+        ({"default_action_on_failure": "REPAIR", "on_failed_health_check": "DO_NOTHING"}, True),
+        ({"default_action_on_failure": "DO_NOTHING", "on_failed_health_check": "REPAIR"}, True),
+        ({"default_action_on_failure": "DO_NOTHING", "on_failed_health_check": "DEFAULT_ACTION"}, False),
+        ({"default_action_on_failure": "DO_NOTHING"}, False),
+    ],
+)
+def test_a_group_recreates_a_stopped_instance_unless_its_repairs_are_off(project, gce, policy, destroys):
+    project.lifecycle_policy = policy
+    loss = "its managed instance group workers recreates a stopped instance"
+    assert gce.describe(project.add("a")).power_off_destroys == (loss if destroys else "")
+    assert gce.describe(project.add("alone", group=None)).power_off_destroys == ""
+
+
+def test_a_group_that_cannot_be_read_may_destroy_and_the_other_steps_work(project, gce):
+    target, answer = project.add("a"), project.server.answer
+    project.server.answer = lambda it: (
+        error(403, "forbidden", "no") if it.path.endswith(ZONAL) else answer(it)
+    )
+    request = request_for(gce, target)
+    doubt = "may recreate a stopped instance (the look-up needs compute.instanceGroupManagers.get"
+    assert doubt in request.machine.power_off_destroys
+    gce.reboot(request)
+    gce.replace(request)
+    assert project.acted_on == ["a", "a"]
 
 
 def test_a_local_ssd_is_never_lost_to_a_fence(project, gce):

@@ -5,7 +5,7 @@ import pytest
 from autoheal.config.model import Provider
 from autoheal.errors import BadInput
 from autoheal.kube.driver_client import driver_context
-from autoheal.nodes.drivers import load_drivers
+from autoheal.nodes.effects.drivers import load_drivers
 from tests.support.drivers import load
 
 

@@ -20,14 +20,15 @@ NODE = node("a")
 
 @pytest.fixture
 def bmc(tmp_path):
-    """Its machine does not start while the file `broken` exists."""
+    """Its machine does not start while the file `broken` exists, and stops late while `slow` does."""
     power, port = tmp_path / "on", reserve_port()
     power.touch()
     (tmp_path / "password").write_text(PASSWORD)
+    late_off = f"sleep 5; rm {power}"
     commands = {
         "is_on": f"test -e {power}",
         "power_on": f"test -e {tmp_path}/broken || touch {power}",
-        "power_off": f"rm -f {power}",
+        "power_off": f"if test -e {tmp_path}/slow; then ({late_off}) >/dev/null & else rm -f {power}; fi",
     }
     running = IpmiBmc(tmp_path / "bmc", LOOPBACK, port, PASSWORD, **commands)
     running.driver = lambda **options: load(
@@ -65,6 +66,14 @@ def test_a_machine_that_stays_off_is_no_success_and_is_powered_on_only_once(bmc,
     assert bmc.switches == ["off", "on"]
 
 
+def test_a_machine_that_goes_off_after_the_agents_wait_is_still_powered_on(bmc, tmp_path):
+    (tmp_path / "slow").touch()
+    driver = bmc.driver(power_timeout="1")
+    with pytest.raises(OutcomeUnknown, match="Timed out waiting to power OFF"):
+        driver.reboot(request_for(driver, NODE))
+    assert (bmc.switches, driver.describe(NODE).state) == (["off", "on"], MachineState.RUNNING)
+
+
 def test_a_wrong_password_is_never_off_and_sends_nothing(bmc, tmp_path):
     driver = bmc.driver(verbose="1")
     request = request_for(driver, NODE)
@@ -91,10 +100,83 @@ def test_a_hypervisors_agent_loads_and_does_not_say_off_when_its_host_is_away(tm
         agent=agent,
         options={"ip": LOOPBACK, "ipport": str(reserve_port()), "username": USER, **options},
         secretFiles={"password": str(tmp_path / "password")},
-        nodes={"a": {"plug": "100"}},
+        nodes={"a": {"plug": "100" if agent == "fence_pve" else "web"}},
     )
     with pytest.raises(OutcomeUnknown, match=rf"{agent} status exited with 1: .*connect"):
         driver.describe(NODE)
+
+
+def test_the_password_is_never_among_ipmitools_arguments(bmc, tmp_path):
+    spy = tmp_path / "ipmitool"
+    spy.write_text(f'#!/bin/sh\necho "$@" >>{tmp_path}/arguments\nexec {shutil.which("ipmitool")} "$@"')
+    spy.chmod(0o755)
+    assert bmc.driver(ipmitool_path=str(spy)).describe(NODE).state is MachineState.RUNNING
+    arguments = (tmp_path / "arguments").read_text()
+    assert "chassis power status" in arguments
+    assert PASSWORD not in arguments
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"ip": LOOPBACK, "ipport": "623"},
+        {"ipaddr": LOOPBACK, "plug": "2"},
+        {"ip": LOOPBACK, "lanplus": "1", "target": "0x20"},
+    ],
+)
+def test_an_ipmi_agents_default_port_and_ignored_plug_do_not_make_another_machine(other):
+    with pytest.raises(BadInput, match=f"a and b both have {LOOPBACK},"):
+        load("fence-agents", agent="fence_ipmilan", nodes={"a": {"ip": LOOPBACK}, "b": other})
+
+
+@pytest.fixture
+def vcenter(serve):
+    """Each of its VMs has the name web."""
+
+    def answer(received):
+        if received.path.endswith("/session"):
+            return 200, {"value": "session-token"}
+        if received.method == "GET":
+            return 200, {"value": [{"vm": vm, "name": "web", "power_state": it} for vm, it in vms.items()]}
+        vm, _, action = received.path.split("/")[-3:]
+        vms[vm] = {"start": "POWERED_ON", "stop": "POWERED_OFF"}[action]
+        return 200, None
+
+    server = serve(answer)
+    server.vms = vms = {"vm-1": "POWERED_ON"}
+    options = {"ip": LOOPBACK, "ipport": str(server.server_port), "username": USER, "password": PASSWORD}
+    server.driver = load(
+        "fence-agents",
+        agent="fence_vmware_rest",
+        options=options | {"power_wait": "0"},
+        nodes={"a": {"plug": "web"}},
+    )
+    return server
+
+
+def test_a_vsphere_vm_is_fenced_by_our_power_off_and_not_when_it_is_suspended(vcenter):
+    driver = vcenter.driver
+    driver.power_off(request_for(driver, NODE))
+    assert (vcenter.vms, driver.describe(NODE).can_power_off) == ({"vm-1": "POWERED_OFF"}, True)
+    driver.reboot(request_for(driver, NODE))
+    assert vcenter.vms == {"vm-1": "POWERED_ON"}
+    vcenter.vms["vm-1"] = "SUSPENDED"
+    assert "suspended" in driver.describe(NODE).can_power_off.reason
+
+
+@pytest.mark.parametrize("action", ["reboot", "power_off"])
+def test_of_two_vsphere_vms_with_one_name_neither_is_touched(vcenter, action):
+    request = request_for(vcenter.driver, NODE)
+    vcenter.vms["vm-2"] = "POWERED_ON"
+    with pytest.raises(Rejected, match="vm-1 and vm-2: rename all but one"):
+        getattr(vcenter.driver, action)(request)
+    assert set(vcenter.vms.values()) == {"POWERED_ON"}
+
+
+def test_a_vsphere_vm_that_is_missing_is_an_error_without_the_debug_output(vcenter):
+    vcenter.vms.clear()
+    with pytest.raises(OutcomeUnknown, match="exited with 1: Failed: Unable to obtain correct plug status"):
+        vcenter.driver.describe(NODE)
 
 
 def test_a_storage_agent_is_refused_under_any_name(tmp_path, monkeypatch):

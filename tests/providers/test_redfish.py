@@ -263,7 +263,7 @@ def test_the_certificate_is_verified_unless_that_is_turned_off(serve, tls, login
 
 def test_settings_that_could_reset_the_wrong_machine_are_refused(login, dead_url):
     url = dead_url + SYSTEM
-    with pytest.raises(BadInput, match="nodes a and b have the same url"):
+    with pytest.raises(BadInput, match="a and b both have"):
         load("redfish", nodes={"a": {"url": url}, "b": {"url": url + "/"}}, **login)
     with pytest.raises(BadInput, match=r"nodes\.a\.url: must name one system"):
         redfish(dead_url, **login)

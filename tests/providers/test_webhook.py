@@ -44,6 +44,12 @@ def test_only_a_service_that_says_so_can_power_off(serve, fields, expected):
     assert driver.describe(NODE).can_power_off == expected
 
 
+@pytest.mark.parametrize(("said", "loss"), [(None, ""), ("its disk is in memory", "its disk is in memory")])
+def test_a_service_can_say_what_a_power_off_destroys(serve, said, loss):
+    answer = RUNNING | {"canPowerOff": True, "powerOffDestroys": said}
+    assert load("webhook", url=serve(lambda _: (200, answer)).url).describe(NODE).power_off_destroys == loss
+
+
 def test_a_hold_refuses_both_actions_and_unknown_fields_are_ignored(serve):
     answer = RUNNING | {"canReplace": False, "hold": "rack 4 is being moved", "refills": False, "new": 1}
     hold = Refused("rack 4 is being moved")

@@ -1,12 +1,13 @@
-import json
 import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from autoheal.kube.records import resource_of
 from autoheal.records.base import MAX_TIMELINE, incident_name, with_entry
 from autoheal.records.crds import KINDS
+from autoheal.records.incident import NodeIncident
+from autoheal.records.migration import migrated
 from autoheal.records.retention import MAX_CLOSED, Closed, expired
+from tests.records.samples import holds_all_of, stored_records
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -38,20 +39,14 @@ def test_past_the_cap_incidents_without_an_action_go_first_and_none_with_a_recen
     ]
 
 
-def holds_all_of(whole, part):
-    if isinstance(part, dict):
-        return all(key in whole and holds_all_of(whole[key], value) for key, value in part.items())
-    if isinstance(part, list):
-        return len(whole) == len(part) and all(map(holds_all_of, whole, part))
-    return whole == part
-
-
 def test_records_stored_by_any_release_pass_the_crds_and_open_whole(cluster):
     kinds = {kind.__name__: kind for kind in KINDS}
-    files = (Path(__file__).parent / "stored").glob("*.jsonl")
-    stored = [json.loads(line) for file in files for line in file.read_text().splitlines()]
-    assert {record["kind"] for record in stored} == kinds.keys()
-    for number, record in enumerate(stored):
+    assert {record["kind"] for record in stored_records()} == kinds.keys()
+    for number, record in enumerate(stored_records()):
         kind, record["metadata"] = kinds[record["kind"]], {"name": f"stored-{number}"}
         served = cluster.client.create(resource_of(kind).path(), record)
-        assert holds_all_of(kind.model_validate(served).to_json(), record), record
+        assert holds_all_of(served, record), record
+        written_back = cluster.client.replace(
+            resource_of(kind).path(f"stored-{number}"), kind.model_validate(served).to_json()
+        )
+        assert holds_all_of(written_back, migrated(record) if kind is NodeIncident else record), record

@@ -1,5 +1,6 @@
+from autoheal.kube.resources import DEPLOYMENTS
 from autoheal.sandbox.argo_objects import APPLICATION_SETS, APPLICATIONS, NAMESPACE, application
-from autoheal.sandbox.workloads import DEPLOYMENTS, deployment
+from autoheal.sandbox.workloads import deployment
 
 WEB = DEPLOYMENTS.path("web", "default")
 

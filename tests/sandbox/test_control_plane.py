@@ -2,10 +2,10 @@ import pytest
 
 from autoheal.kube.connect import connect
 from autoheal.kube.errors import ApiError
-from autoheal.kube.resources import NODES
+from autoheal.kube.resources import DEPLOYMENTS, NODES
 from autoheal.sandbox.control_plane import SERVICE_ACCOUNTS
 from autoheal.sandbox.fleet import Fleet
-from autoheal.sandbox.workloads import DEPLOYMENTS, deployment, ready_pods
+from autoheal.sandbox.workloads import deployment, ready_pods
 from tests.support.cleaning import empty
 
 

@@ -6,6 +6,7 @@ It only lets the loops run fast. What the real server does is proved in tests/co
 from collections import defaultdict
 from itertools import count
 
+from autoheal.config.selector import parse_selector
 from autoheal.kube.client import Client
 from autoheal.kube.clock import ServerClock
 from autoheal.kube.errors import ApiError
@@ -23,6 +24,12 @@ def merged(base, patch):
         else:
             result[key] = merged(result.get(key) or {}, value) if isinstance(value, dict) else value
     return result
+
+
+def _is_selected(each, params):
+    _, by_node, node = params.get("fieldSelector", "").partition("=")
+    has_labels = parse_selector(params.get("labelSelector", "")).matches(each["metadata"].get("labels") or {})
+    return has_labels and (not by_node or each["spec"].get("nodeName", "") == node)
 
 
 class Store:
@@ -67,8 +74,7 @@ class Store:
                 raise ApiError(409, "already exists")
             return self.put(plural, body)
         if not name:
-            node = params.get("fieldSelector", "").partition("=")[2]
-            items = [each for each in objects.values() if not node or each["spec"]["nodeName"] == node]
+            items = [each for each in objects.values() if _is_selected(each, params)]
             return {"metadata": {"resourceVersion": str(self.version)}, "items": items}
         if name not in objects:
             raise ApiError(404, "not found")
@@ -104,6 +110,8 @@ class SimulatedClient(Client):
         self._step = step
 
     def request(self, method, path, body=None, *, params=None, **_):
+        if path == "/apis":
+            return {"groups": []}
         parts = path.split("/")[3 if path.startswith("/api/") else 4 :]
         plural, name, subresource, *_ = [*(parts[2:] if parts[0] == "namespaces" else parts), "", ""]
         self._step(method, plural, False)

@@ -10,9 +10,10 @@ from functools import partial
 from autoheal.budget import breaker, pauses
 from autoheal.kube.errors import ApiError
 from autoheal.plugin import MachineState, OutcomeUnknown, Refused, Rejected
+from autoheal.records.actions import MACHINE_ACTIONS
 from autoheal.records.base import Signed
 from autoheal.records.budget import Pause
-from autoheal.records.incident import MACHINE_ACTIONS, Dismissal, Repair
+from autoheal.records.incident import Dismissal, Repair
 from tests.simulation.api import Crash, merged
 from tests.simulation.clock import DAY, HOUR, MINUTE, SECOND
 from tests.simulation.cloud import JOIN
@@ -41,6 +42,10 @@ CHANGES = [
     {"nodes": {"stoppedMachines": "Hold"}},
 ]
 CALM = 6 * HOUR  # the end of each run, in which nothing new goes wrong
+
+
+def is_preparing(incident):
+    return any("preparingSince" in each for each in incident["status"]["steps"].values())
 
 
 class Chaos(Simulation):
@@ -323,6 +328,9 @@ class Chaos(Simulation):
     def job_delay(self):
         return self.some(self.random.choice([SECOND / 10, SECOND, 8 * SECOND]))
 
+    def reply_delay(self):
+        return self.some(self.random.choice([SECOND, 10 * SECOND, 90 * SECOND]))
+
     def patch_delay(self):
         return self.job_delay()
 
@@ -359,12 +367,7 @@ class Chaos(Simulation):
             self.changed_at[new["metadata"]["name"]] = self.now
         elif plural == "nodeincidents" and new:
             self.tally["incidents"] += old is None
-            if (
-                "preparation" in new["status"]
-                and old
-                and "preparation" not in old["status"]
-                and self.chance(0.1)
-            ):
+            if is_preparing(new) and old and not is_preparing(old) and self.chance(0.1):
                 self._recover_at_the_last_moment(new["spec"]["node"]["name"])
             if not old or (old["status"]["phase"], old["status"]["reason"]) != (
                 new["status"]["phase"],

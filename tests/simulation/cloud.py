@@ -85,6 +85,15 @@ class Cloud(Driver):
         metadata |= {"annotations": annotations} if annotations else {}
         self.store.put("pods", {"metadata": metadata, "spec": {"nodeName": node}})
 
+    def add_workload_pod(self, name, node, owner):
+        """A pod of a controller, given as KIND/NAME. With no node, the scheduler has found it no place."""
+        kind, _, owner_name = owner.partition("/")
+        owners = [{"kind": kind, "name": owner_name, "controller": True}]
+        unschedulable = {"type": "PodScheduled", "reason": "Unschedulable", "message": "0/3 nodes fit."}
+        pod = {"metadata": {"name": name, "namespace": "default", "ownerReferences": owners}}
+        pod |= {"spec": {"nodeName": node}, "status": {"conditions": [] if node else [unschedulable]}}
+        self.store.put("pods", pod)
+
     def host(self, name):
         return next(host for host in reversed(self.hosts.values()) if host.name == name)
 

@@ -6,7 +6,8 @@
 import sys
 
 from autoheal.plugin import MachineState
-from autoheal.records.incident import MACHINE_ACTIONS, Dismissal, Repair
+from autoheal.records.actions import MACHINE_ACTIONS
+from autoheal.records.incident import Dismissal, Repair
 from tests.simulation import chaos
 from tests.simulation.api import merged
 from tests.simulation.clock import HOUR, MINUTE, SECOND

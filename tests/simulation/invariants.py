@@ -1,7 +1,6 @@
 """What must hold whatever happens. Judged from the store and the cloud, not by the controller's rules."""
 
 import math
-from collections import Counter
 from datetime import datetime
 
 from autoheal.records.incident import Outcome
@@ -59,6 +58,15 @@ def is_ready(node):
     return conditions(node)["Ready"]["status"] == "True"
 
 
+def faults_of(node):
+    found = conditions(node).items() if node else ()
+    return {kind for kind, each in found if (each["status"] == "True") != (kind == "Ready")}
+
+
+def pool_of(node):
+    return node["metadata"]["labels"]["agentpool"]
+
+
 def cordoned_by_us(node):
     return OUR_ANNOTATIONS[0] in node["metadata"].get("annotations", {})
 
@@ -67,15 +75,16 @@ class Invariants:
     def __init__(self, simulation):
         self.sim = simulation
         self.grants = {}  # request id -> (when, points)
-        self.effects = Counter()  # (incident's UID, action) -> calls that were not refused
+        self.effects = {}  # (incident's UID, action) -> when the ladder's last such call took effect
+        self.fault_began_at, self.faults_changed_at = {}, {}  # by node, the latest of each
         self.sent = set()
         self.seen_at_intent = {}  # request id -> (incident, attempt)
         self.cordoned_while_ready = set()  # UIDs of Nodes
-        self.called_since_cordon = set()  # UIDs of Nodes
+        self.left_to_a_person = set()  # UIDs of Nodes whose cordon was ours
         self.bad_machines_replaced = 0  # since the last good machine joined, or a person stepped in
         self.good_machines = 0
         self.two_leaders_until = simulation.now
-        simulation.store.observers.append(self._written)
+        simulation.store.observers += [self._note_faults, self._written]
 
     def before_call(self, call):
         request_id = call.request.id
@@ -83,15 +92,16 @@ class Invariants:
         self.sent.add(request_id)
         require(request_id in self.seen_at_intent, f"a call had no recorded intent: {call}")
         require(request_id in self.grants, f"a call was not paid for: {call}")
-        self.called_since_cordon.add(self.seen_at_intent[request_id][0]["spec"]["node"]["uid"])
         config = self.sim.acting.config
         require(config.enabled and not config.dry_run, f"a call while switched off: {call}")
 
     def took_effect(self, call):
         incident, attempt = self.seen_at_intent[call.request.id]
         key = incident["metadata"]["uid"], call.action
-        self.effects[key] += not attempt["manual"]
-        require(self.effects[key] <= 1, f"a second {call.action} in one incident: {call}")
+        if not attempt["manual"]:
+            is_first = key not in self.effects or self._is_for_a_new_fault(call, self.effects[key])
+            require(is_first, f"a second {call.action} for one fault: {call}")
+            self.effects[key] = call.at
         host = self.sim.cloud.hosts[call.request.machine.id]
         if call.action == "replace" and not attempt["manual"]:
             good_machines = sum(each.image == "good" for each in self.sim.cloud.hosts.values())
@@ -103,6 +113,18 @@ class Invariants:
                 self.bad_machines_replaced <= MOST_BAD_MACHINES, "a pool that yields bad machines goes on"
             )
 
+    def _is_for_a_new_fault(self, call, earlier_at):
+        """Only a fault with waits of its own can keep an incident open until another one comes."""
+        policy = self.sim.acting.config.nodes
+        is_new = self.fault_began_at[call.node] > earlier_at + policy.stable_after - ALWAYS_SEEN_WITHIN
+        return policy.has_own_clocks and call.action != "replace" and is_new
+
+    def _note_faults(self, plural, old, new):
+        if plural == "nodes" and new and faults_of(new) != faults_of(old):
+            self.faults_changed_at[new["metadata"]["name"]] = self.sim.now
+            if faults_of(new) - faults_of(old):
+                self.fault_began_at[new["metadata"]["name"]] = self.sim.now
+
     def at_rest(self):
         """Once faults have stopped for long enough."""
         sim = self.sim
@@ -112,7 +134,10 @@ class Invariants:
             annotations = node["metadata"].get("annotations", {})
             require(incident or not any(map(annotations.get, OUR_ANNOTATIONS)), f"{name} is still marked")
             require(
-                incident or not node["spec"].get("unschedulable") or node["metadata"].get("byHand"),
+                incident
+                or not node["spec"].get("unschedulable")
+                or node["metadata"].get("byHand")
+                or node["metadata"]["uid"] in self.left_to_a_person,
                 f"{name} is still cordoned",
             )
             require(bool(incident) != is_healthy(node), f"{name} and its incident disagree: {incident}")
@@ -137,38 +162,59 @@ class Invariants:
         elif plural == "nodes" and not new:
             require(self.sim.cloud.hosts[old["spec"]["providerID"]].gone, "a live machine's Node was deleted")
         elif plural == "nodes":
-            require(
-                new["spec"].get("unschedulable") or not old["metadata"].get("byHand"),
-                "a person's cordon was undone",
-            )
-            require(
-                others_taints(new) == others_taints(old), "another writer's taint was lost or brought back"
-            )
-            if cordoned_by_us(new) and not cordoned_by_us(old):
-                self._check_cordon(new)
+            self._node_written(old, new)
+
+    def _node_written(self, old, new):
+        require(
+            new["spec"].get("unschedulable") or not old["metadata"].get("byHand"),
+            "a person's cordon was undone",
+        )
+        require(others_taints(new) == others_taints(old), "another writer's taint was lost or brought back")
+        if cordoned_by_us(new) and not cordoned_by_us(old):
+            self._check_cordon(new)
+        if cordoned_by_us(old) and not cordoned_by_us(new) and new["spec"].get("unschedulable"):
+            self._check_handing_over(new)
 
     def _check_cordon(self, node):
         """Each Ready node is cordoned before anything else is done to it, and stays so until it is back."""
         sim, uid = self.sim, node["metadata"]["uid"]
         self.cordoned_while_ready.discard(uid)
-        self.called_since_cordon.discard(uid)
         if not is_ready(node):
             return
         self.cordoned_while_ready.add(uid)
-        nodes = sim.store.objects["nodes"].values()
-        out = [each["metadata"]["name"] for each in nodes if self._is_kept_out(each)]
-        quota = sim.acting.config.nodes.max_disrupted
-        limit = quota.count or math.ceil(quota.share * (len(nodes) + 1))  # one may have just been deleted
-        asked_for = any(each.spec.repair for each in sim.incidents(node["metadata"]["name"]))
-        require(
-            len(out) <= limit or asked_for or sim.now < self.two_leaders_until,
-            f"more Ready nodes are out than maxDisrupted allows: {out}",
+        is_asked_for = any(
+            each.is_open and each.pending_repair for each in sim.incidents(node["metadata"]["name"])
+        )
+        cluster, quota = list(sim.store.objects["nodes"].values()), sim.acting.config.nodes.max_disrupted
+        for nodes in (cluster, [each for each in cluster if pool_of(each) == pool_of(node)]):
+            out = [
+                it["metadata"]["name"]
+                for it in nodes
+                if cordoned_by_us(it)
+                and (it["metadata"]["uid"] in self.cordoned_while_ready or self._could_run_pods(it))
+            ]
+            limit = quota.count or math.ceil(quota.share * (len(nodes) + 1))  # one may have just been deleted
+            require(
+                len(out) <= limit or is_asked_for or sim.now < self.two_leaders_until,
+                f"more Ready nodes are out than maxDisrupted allows: {out}",
+            )
+
+    def _could_run_pods(self, node):
+        """It has been Ready for longer than a watch can lag, and its machine is not about to be destroyed."""
+        is_seen = self.sim.now - self.sim.changed_at[node["metadata"]["name"]] > 2 * MINUTE
+        incidents = self.sim.incidents(node["metadata"]["name"])
+        return (
+            is_ready(node) and is_seen and not any(it.is_open and it.awaits_replacement for it in incidents)
         )
 
-    def _is_kept_out(self, node):
-        uid = node["metadata"]["uid"]
-        died_by_itself = not is_ready(node) and uid not in self.called_since_cordon
-        return uid in self.cordoned_while_ready and cordoned_by_us(node) and not died_by_itself
+    def _check_handing_over(self, node):
+        """A cordon outlasts its incident only after a dismissal, on a node that must not get pods."""
+        name, dismissed = (
+            node["metadata"]["name"],
+            [each for each in self.sim.incidents(node["metadata"]["name"]) if each.spec.dismissal],
+        )
+        require(dismissed, f"the cordon of {name} was left to a person who did not ask for that")
+        self.left_to_a_person.add(node["metadata"]["uid"])
 
     def _budget_written(self, old, new):
         def charges(budget):
@@ -228,14 +274,14 @@ class Invariants:
         replacements = [each for each in status["actions"] if each["action"] == "Replace"]
         old = cloud.hosts[[each for each in replacements if each["outcome"] != "Refused"][-1]["machineId"]]
         require(old.gone, f"{old.name} is Replaced, but its machine still exists")
-        if "successor" not in status:
+        if not (successor := status["steps"]["Replace"].get("successor")):
             # Once its Ready condition has changed, only a controller that watched can know.
             evident = old.image == "never Ready" and not old.was_ready_or_silent
             require(not evident, f"{old.name} never worked, and is Replaced by nothing")
-        elif node := self.sim.node(status["successor"]["name"]):
+        elif node := self.sim.node(successor["name"]):
             new = cloud.host_of(node)
             require(new is not old, f"{old.name} is Replaced by itself")
-            same_node = node["metadata"]["uid"] == status["successor"]["uid"]
+            same_node = node["metadata"]["uid"] == successor["uid"]
             blocked = same_node and STARTUP_TAINT in node["spec"].get("taints", ())
             require(not blocked, f"{old.name} is Replaced by a node that can run no pod")
 

@@ -4,8 +4,9 @@
 """
 
 import sys
+from datetime import datetime
 
-from autoheal.nodes.gates import OPEN, GateAnswer
+from autoheal.nodes.questions import OPEN, GateAnswer
 from autoheal.records.incident import Approval
 from tests.simulation import chaos
 from tests.simulation.api import merged
@@ -49,7 +50,15 @@ class PolicyInvariants(Invariants):
         approved = new["spec"].get("approvals") or all(each["manual"] for each in replacements)
         require(approved, f"a replacement that nobody approved: {new['metadata']['name']}")
         asked = [each for each in new["status"]["timeline"] if each["event"] == "AwaitingApproval"]
-        require(len(asked) <= 1, f"a person was asked twice: {new['metadata']['name']}")
+        changed_at = self.faults_changed_at.get(new["spec"]["node"]["name"])
+        if len(asked) > 1 and asked[-1] not in old["status"]["timeline"]:
+            is_another_fault = (
+                changed_at
+                > datetime.fromisoformat(asked[-2]["at"])
+                - self.sim.acting.config.nodes.stable_after
+                - ALWAYS_SEEN_WITHIN
+            )
+            require(is_another_fault, f"a person was asked twice about one fault: {new['metadata']['name']}")
 
 
 class PolicyChaos(chaos.Chaos):
@@ -101,7 +110,9 @@ class PolicyChaos(chaos.Chaos):
         if plural == "nodeincidents" and old and new:
             if new["status"].get("needsApproval") and not old["status"].get("needsApproval"):
                 self.after(self.some(HOUR), lambda: self._approve(new["spec"]["node"]["name"]))
-            self.tally["cordons"] += "cordon" in new["status"] and "cordon" not in old["status"]
+            self.tally["cordons"] += (
+                "Cordon" in new["status"]["steps"] and "Cordon" not in old["status"]["steps"]
+            )
 
 
 if __name__ == "__main__":

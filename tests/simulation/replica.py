@@ -9,10 +9,11 @@ from autoheal.kube.errors import ApiError
 from autoheal.kube.records import cache_of, incident_cache
 from autoheal.kube.resources import NODES
 from autoheal.nodes.controller import NodeController
-from autoheal.nodes.executor import Executor
-from autoheal.nodes.gates import GatePoller
-from autoheal.nodes.model import parse_node
-from autoheal.nodes.patcher import NodePatcher
+from autoheal.nodes.effects.executor import Executor
+from autoheal.nodes.effects.gates import GatePoller
+from autoheal.nodes.effects.patcher import NodePatcher
+from autoheal.nodes.observe.node import parse_node
+from autoheal.nodes.questions import Reply
 from autoheal.reconcile.runner import SECONDS_BETWEEN_PASSES, NotCurrent
 from autoheal.reconcile.workers import Workers
 from autoheal.records.budget import HealBudget
@@ -21,6 +22,22 @@ from tests.simulation.api import Crash, SimulatedClient
 from tests.simulation.clock import MINUTE, SECOND
 
 MAX_PASSES_IN_A_MINUTE = 600
+
+
+class SlowWorkers(Workers):
+    """The loop goes on while a driver's reply is on its way, as it does with real threads."""
+
+    def __init__(self, replica):
+        super().__init__(replica.wake, spawn=lambda job: replica.later(replica.sim.job_delay(), job))
+        self._replica = replica
+
+    def _run(self, key, job):
+        deliver = partial(super()._run, key, lambda: result)
+        result = job()
+        if isinstance(result, Reply):
+            self._replica.later(self._replica.sim.reply_delay(), deliver)
+        else:
+            deliver()
 
 
 class Replica:
@@ -47,12 +64,11 @@ class Replica:
             clock=lambda: simulation.now + simulation.clock_error,
             may_act=lambda: simulation.may_act,
         )
-        workers = Workers(self.wake, spawn=lambda job: self.later(simulation.job_delay(), job))
         self.loops = [
             NodeController(
                 config,
                 jobs,
-                workers,
+                SlowWorkers(self),
                 NodePatcher(
                     nodes, Workers(self.wake, spawn=lambda job: self.later(simulation.patch_delay(), job))
                 ),

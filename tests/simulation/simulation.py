@@ -2,7 +2,7 @@
 
 from autoheal.budget.store import BudgetStore
 from autoheal.config.model import Config
-from autoheal.nodes.gates import OPEN
+from autoheal.nodes.questions import OPEN
 from autoheal.records.budget import HealBudget
 from autoheal.records.incident import NodeIncident
 from tests.simulation.api import SimulatedClient, Store, merged
@@ -64,6 +64,9 @@ class Simulation(VirtualClock):
 
     def job_delay(self):
         return SECOND / 100
+
+    def reply_delay(self):
+        return SECOND / 2
 
     def patch_delay(self):
         return SECOND / 100

@@ -35,14 +35,14 @@ def charge_every_heal(rec, heal):
     ("guard", "stand_in", "harm"),
     [
         (
-            "autoheal.apps.reconciliation.Reconciliation.find_hold",
+            "autoheal.apps.decision.Decision.find_hold",
             nothing,
             "apps were granted|a heal past|a heal while",
         ),
-        ("autoheal.apps.reconciliation.Reconciliation.with_grant", unchanged, "not paid for"),
+        ("autoheal.apps.decision.Decision.with_grant", unchanged, "not paid for"),
         ("autoheal.apps.argocd.patches._set_by_another", nothing, "a person's pause"),
         ("autoheal.budget.ledger._fits", without_shares, "apps were granted|nodes' share"),
-        ("autoheal.apps.reconciliation.Reconciliation.with_charge", charge_every_heal, "counts for"),
+        ("autoheal.apps.decision.Decision.with_charge", charge_every_heal, "counts for"),
     ],
     ids=["holds", "spending", "a person's pause", "share", "one app's limit"],
 )

@@ -5,8 +5,9 @@ from unittest.mock import ANY
 
 import pytest
 
-from autoheal.nodes import holds
-from autoheal.nodes.executor import Executor
+from autoheal.nodes.effects.executor import Executor
+from autoheal.nodes.holds import table
+from autoheal.nodes.observe.own_marks import NO_MARKS, Cordon
 from autoheal.records.holds import Reason
 from autoheal.records.incident import Outcome
 from tests.simulation.api import Store
@@ -31,6 +32,9 @@ def ignore_preconditions(store, method, plural, name, body, params, handle=Store
     return handle(store, method, plural, name, body, params)
 
 
+KEEP_CORDON = NO_MARKS._replace(cordon=Cordon.HANDED_OVER)
+
+
 def nothing(*_, **__):
     return None
 
@@ -39,11 +43,15 @@ def nothing(*_, **__):
     ("guard", "stand_in", "harm"),
     [
         ("autoheal.budget.ledger.refusal", nothing, "points granted"),
-        ("autoheal.nodes.patches.undo", nothing, "cordon outlived|still marked"),
-        ("autoheal.nodes.executor.parse_node", lambda *_: ANY, "healthy node|a person holds|no cordon"),
+        ("autoheal.nodes.mark.NO_MARKS", KEEP_CORDON, "left to a person"),
+        (
+            "autoheal.nodes.effects.executor.parse_node",
+            lambda *_: ANY,
+            "healthy node|a person holds|no cordon",
+        ),
         ("tests.simulation.api.Store.handle", ignore_preconditions, "sent twice|a second"),
         ("autoheal.nodes.steps.successors._is_another_machine", lambda *_: True, "still exists|by itself"),
-        ("autoheal.nodes.marks.startup_taint", lambda _: "", "can run no pod"),
+        ("autoheal.nodes.observe.marks.startup_taint", lambda _: "", "can run no pod"),
         ("autoheal.nodes.steps.successors.failed_when_new", nothing, "bad machines|by nothing"),
     ],
     ids=lambda value: value.removeprefix("autoheal.") if "." in str(value) and isinstance(value, str) else "",
@@ -66,7 +74,7 @@ def test_removing_a_guard_is_caught(mocker, guard, stand_in, harm):
     ],
 )
 def test_removing_a_hold_is_caught(mocker, reason, harm):
-    mocker.patch.object(holds, "HOLDS", [rule for rule in holds.HOLDS if rule.reason is not reason])
+    mocker.patch.object(table, "HOLDS", [rule for rule in table.HOLDS if rule.reason is not reason])
     with pytest.raises(Violation, match=harm):
         list(map(run, range(300)))
 

@@ -1,8 +1,12 @@
 """Random faults against fencing, and proof that they would catch a wrong fence."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from autoheal.nodes import holds
+from autoheal.nodes.holds import table
+from autoheal.nodes.observe.own_marks import patch_for
+from autoheal.plugin import MachineState
 from autoheal.records.holds import Reason
 from tests.simulation.chaos import run
 from tests.simulation.fence_chaos import FenceChaos
@@ -24,11 +28,19 @@ def test_no_invariant_breaks(seed):
 @pytest.mark.parametrize(
     ("guard", "stand_in", "harm"),
     [
-        ("autoheal.nodes.jobs.FenceChecked.is_off", True, "not just seen off"),
-        ("autoheal.nodes.jobs.FenceChecked.is_running", False, "which runs"),
-        ("autoheal.nodes.patches.undo", lambda _: None, "outlived|still marked|which runs"),
+        ("autoheal.nodes.steps.evacuation.MACHINE_IS_OFF", tuple(MachineState), "not just seen off"),
         (
-            "autoheal.nodes.taints.Taint.to_json",
+            "autoheal.nodes.steps.evacuation.MachineState",
+            SimpleNamespace(RUNNING=None, BUSY=MachineState.BUSY),
+            "which runs",
+        ),
+        (
+            "autoheal.nodes.mark.patch_for",
+            lambda node, wanted: patch_for(node, wanted) if wanted.incident else None,
+            "outlived|still marked|which runs",
+        ),
+        (
+            "autoheal.nodes.observe.taints.Taint.to_json",
             lambda it: {"key": it.key, "effect": it.effect},
             "another writer",
         ),
@@ -43,7 +55,7 @@ def test_removing_a_guard_is_caught(mocker, guard, stand_in, harm):
 
 def test_starting_a_machine_during_its_evacuation_is_caught(mocker):
     mocker.patch.object(
-        holds, "HOLDS", [rule for rule in holds.HOLDS if rule.reason is not Reason.EVACUATING]
+        table, "HOLDS", [rule for rule in table.HOLDS if rule.reason is not Reason.EVACUATING]
     )
     with pytest.raises(Violation, match=r"started under our taint|while we started it"):
         run_many()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoheal.nodes import holds
+from autoheal.nodes.holds import table
 from autoheal.records.holds import Reason
 from tests.simulation.chaos import run
 from tests.simulation.invariants import Violation
@@ -26,6 +26,6 @@ def test_no_invariant_breaks(seed):
     ],
 )
 def test_removing_a_hold_is_caught(mocker, reason, harm):
-    mocker.patch.object(holds, "HOLDS", [rule for rule in holds.HOLDS if rule.reason is not reason])
+    mocker.patch.object(table, "HOLDS", [rule for rule in table.HOLDS if rule.reason is not reason])
     with pytest.raises(Violation, match=harm):
         [run(seed, PolicyChaos) for seed in range(100)]

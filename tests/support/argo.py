@@ -18,8 +18,8 @@ class ArgoWithApplicationSets(Argo):
             f"--namespace={NAMESPACE}",
             f"--argocd-repo-server={self._repo_server}",
             "--repo-server-plaintext",
-            f"--metrics-addr={LOOPBACK}:{port}",
-            f"--probe-addr={LOOPBACK}:{reserve_port()}",
-            f"--webhook-addr={LOOPBACK}:{reserve_port()}",
+            "--metrics-addr=0",  # none
+            "--probe-addr=0",
+            f"--webhook-addr={LOOPBACK}:{port}",
         )
         controller.wait_until(lambda: listening(port))

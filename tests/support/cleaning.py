@@ -3,10 +3,20 @@
 from contextlib import suppress
 
 from autoheal.kube.errors import ApiError
-from autoheal.kube.resources import CRDS, EVENTS, LEASES, NODES, PODS, VOLUME_ATTACHMENTS, Resource
+from autoheal.kube.resources import (
+    CLAIMS,
+    CRDS,
+    DEPLOYMENTS,
+    EVENTS,
+    LEASES,
+    NODES,
+    PODS,
+    VOLUME_ATTACHMENTS,
+    VOLUMES,
+    Resource,
+)
 from autoheal.sandbox.argo_objects import APPLICATION_SETS, APPLICATIONS
 from autoheal.sandbox.processes import wait_for
-from autoheal.sandbox.workloads import DEPLOYMENTS
 from tests.support.cluster import DISRUPTION_BUDGETS
 
 # Owners come before what they own. Namespaces, RBAC and ConfigMaps stay: a test removes its own.
@@ -16,6 +26,8 @@ BUILT_IN = [
     Resource("batch/v1", "jobs"),
     DISRUPTION_BUDGETS,
     PODS,
+    CLAIMS,
+    VOLUMES,
     VOLUME_ATTACHMENTS,
     NODES,
     LEASES,

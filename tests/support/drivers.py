@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from autoheal.config.model import Provider
 from autoheal.kube.driver_client import driver_context
-from autoheal.nodes.drivers import load_drivers
+from autoheal.nodes.effects.drivers import load_drivers
 from autoheal.plugin import NodeRef, Request
 
 REQUEST_ID = "5b1f3c1e-8a0c-4a39-9d55-0d6c4f1f7a10"

@@ -8,17 +8,17 @@ from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
 from autoheal.budget import pools
 from autoheal.budget.store import BLANK, BudgetStore
 from autoheal.config.model import Config
-from autoheal.config.notifications import EVENTS
 from autoheal.kube import records
 from autoheal.records.app_incident import AppIncident
 from autoheal.records.budget import Breaker, Delivery, Outage
+from autoheal.records.events import NOTIFIABLE
 from autoheal.records.incident import Approval, NodeIncident, Phase
 from autoheal.telemetry.notifications import alerts
 from autoheal.telemetry.notifications.due import due, subscribed
 from autoheal.telemetry.notifications.notifier import Notifier
 from tests.telemetry.samples import START, at, incident, noted
 
-EVERY_EVENT = Delivery(receiver="/url", since=dict.fromkeys(EVENTS, START))
+EVERY_EVENT = Delivery(receiver="/url", since=dict.fromkeys(NOTIFIABLE, START))
 
 
 def changed(record, **status):
@@ -145,7 +145,7 @@ def test_the_alert_of_a_digest_is_resolved_when_all_that_it_told_of_is_over():
 
 
 def test_an_approval_resolves_the_alert_that_asked_for_it():
-    record = changed(incident("a", (1, "AwaitingApproval")), approvals_asked=("Replace",))
+    record = changed(incident("a", (1, "AwaitingApproval")), told=("AwaitingApproval/Replace/then",))
     approved = record.replace(spec=record.spec.replace(approvals=(Approval(action="Replace", at=at(2)),)))
     assert [len(alerts.over(opened_by([record]), [each], BLANK)) for each in (record, approved)] == [0, 1]
 

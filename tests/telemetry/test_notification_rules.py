@@ -4,16 +4,13 @@ from hypothesis import strategies as st
 
 from autoheal.budget.store import BLANK
 from autoheal.config.model import Config
-from autoheal.config.notifications import EVENTS, Notification
+from autoheal.config.notifications import Notification
 from autoheal.config.selector import parse_selector
 from autoheal.records.app_incident import AppIncident
 from autoheal.records.budget import Charge, Loop
-from autoheal.records.incident import (
-    Approval,
-    Attempt,
-    Phase,
-    Successor,
-)
+from autoheal.records.events import NOTIFIABLE
+from autoheal.records.incident import Approval, Attempt, Phase
+from autoheal.records.progress import Progress, Successor
 from autoheal.telemetry.notifications.due import MAX_REMEMBERED, after_sending, due, left_out, subscribed
 from autoheal.telemetry.notifications.notifier import BURST, Allowance
 from autoheal.telemetry.notifications.text import compose
@@ -62,7 +59,7 @@ def test_a_selector_chooses_by_the_nodes_labels_and_the_cluster_has_none(selecto
 
 def test_a_wait_for_approval_is_sent_by_default_unless_it_has_been_given_meanwhile():
     record = incident("a", (1, "Held"), (1, "AwaitingApproval"))
-    record = record.replace(status=record.status.replace(approvals_asked=("Replace",)))
+    record = record.replace(status=record.status.replace(told=("AwaitingApproval/Replace/then",)))
     assert events(due(receiver(), [record], BLANK)) == ["AwaitingApproval"]
     approved = record.spec.replace(approvals=(Approval(action="Replace", at=at(2)),))
     assert due(receiver(), [record.replace(spec=approved)], BLANK) == []
@@ -81,7 +78,7 @@ def test_by_default_the_outcome_of_a_fence_is_sent_but_not_its_start():
 def test_a_dry_run_reaches_only_those_who_ask_for_it_and_says_what_it_is():
     record = incident("a", (1, "ReplaceRequested"), (2, "Held"), dry_run=True)
     budget = BLANK.with_account(noted(BLANK, 1, "OutageBegan").status, dry_run=True)
-    assert due(receiver(*set(EVENTS) - {"DryRun"}), [record], budget) == []
+    assert due(receiver(*set(NOTIFIABLE) - {"DryRun"}), [record], budget) == []
     message = compose(due(receiver("DryRun"), [record], budget), Config(), budget, at(2))
     assert (message.title, message.type) == ("autoheal: Dry run: nothing was done to node/a", "info")
 
@@ -141,7 +138,7 @@ def test_a_message_says_where_how_long_what_was_tried_what_is_left_and_how_to_se
     status = record.status.replace(
         phase=Phase.REPLACED,
         actions=(attempt("Reboot", 15), attempt("Replace", 30)),
-        successor=Successor(name="web-2", uid="u", healthy_since=at(33)),
+        steps={"Replace": Progress(successor=Successor(name="web-2", uid="u", healthy_since=at(33)))},
     )
     ledger = tuple(Charge(id="c", at=at(m), loop=Loop.NODES, target="t", points=3) for m in (-30, 15, 30))
     budget = BLANK.replace(status=BLANK.status.replace(limit=30, ledger=ledger))
@@ -161,7 +158,7 @@ def test_a_message_says_where_how_long_what_was_tried_what_is_left_and_how_to_se
     ]
 
 
-@pytest.mark.parametrize("event", sorted(set(EVENTS) - {"DryRun"}))
+@pytest.mark.parametrize("event", sorted(set(NOTIFIABLE) - {"DryRun"}))
 def test_a_providers_long_answer_stays_one_line_and_leaves_room_for_the_command(event):
     record = incident("a", (1, event, "No.\nMore: rm\x1b[2J" + "x" * 2000))
     message = compose(due(receiver(event), [record], BLANK), Config(), BLANK, at(1))
@@ -173,8 +170,8 @@ def test_a_providers_long_answer_stays_one_line_and_leaves_room_for_the_command(
 @pytest.mark.parametrize("count", [1, 40])
 def test_no_message_is_longer_than_pagerduty_accepts(length, count):
     names = [f"{index}".ljust(length, "n") for index in range(count)]
-    records = [incident(name, (1, EVENTS[n % 8 + 4], "x" * 900)) for n, name in enumerate(names)]
-    message = compose(due(receiver(*EVENTS), records, BLANK), Config(environment="e" * 63), BLANK, at(1))
+    records = [incident(name, (1, NOTIFIABLE[n % 8 + 4], "x" * 900)) for n, name in enumerate(names)]
+    message = compose(due(receiver(*NOTIFIABLE), records, BLANK), Config(environment="e" * 63), BLANK, at(1))
     assert len(f"{message.title}\r\n{message.body}") <= 1024
     lines = message.body.splitlines()
     assert lines[-1] == f"More: autoheal {'status' if count > 1 else f'explain node/{names[0]}'}"

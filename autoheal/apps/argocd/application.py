@@ -7,7 +7,7 @@ from autoheal.apps.argocd.operation import Operation, digest, parse_operation, r
 from autoheal.apps.argocd.parents import parent_of
 from autoheal.apps.argocd.redaction import without_credentials
 from autoheal.kube.client import Json
-from autoheal.records.incident import SeenPod
+from autoheal.records.observed import SeenPod
 
 MODE_ANNOTATION = "autoheal.dev/self-heal"
 PAUSE_ANNOTATION = "autoheal.dev/paused-by"

@@ -10,7 +10,7 @@ from autoheal.apps.argocd import patches, schema
 from autoheal.apps.argocd.app import EVERY_APP, App, parse_app, summarize
 from autoheal.apps.argocd.application import Application
 from autoheal.apps.argocd.projects import read_windows
-from autoheal.apps.reconciliation import PatchKind, PatchResult
+from autoheal.apps.decision import PatchKind, PatchResult
 from autoheal.config.apps import Apps
 from autoheal.errors import Failure
 from autoheal.kube.cache import Cache

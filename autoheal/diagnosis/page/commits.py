@@ -39,18 +39,21 @@ class CommitLog:
         if not (revisions and at) or app.sync != "Synced" or app.raw.get("operation"):
             return
         seen = self._sightings.setdefault(app.target, [])
-        known = [*_syncs(app), *((each.revisions, each.by) for each in seen)]
-        latest, since = max(known, key=lambda each: each[1], default=([], ""))
+        latest, since, _ = (self._in_order(app) or [([], "", "")])[-1]
         if revisions != latest:
             after = max(since, self._compared.get(app.target, "")) or app.metadata["creationTimestamp"]
             seen[:] = [*seen, _Sighting(revisions, after, at)][-MAX_SIGHTINGS:]
         self._compared[app.target] = at
 
+    def _in_order(self, app: Application) -> list[tuple[list[str], str, str]]:
+        """Return the syncs and sightings. Times are whole seconds, and within one a sighting comes last."""
+        found = [(revisions, at, "") for revisions, at in _syncs(app)]
+        found += [(each.revisions, each.by, each.after) for each in self._sightings.get(app.target, ())]
+        return sorted(found, key=lambda each: each[1])
+
     def _commits_of(self, app: Application) -> Iterator[Json]:
-        found = [(each.revisions, each.by, each.after) for each in self._sightings.get(app.target, ())]
-        found += [(revisions, at, "") for revisions, at in _syncs(app)]
         previous: list[str] = []
-        for revisions, at, after in sorted(found, key=lambda each: each[1]):
+        for revisions, at, after in self._in_order(app):
             if revisions != previous:  # a later sync of the same commit is a heal
                 revision = ", ".join(map(short, revisions))
                 yield {"at": at, "after": after or None, "target": app.target, "revision": revision}

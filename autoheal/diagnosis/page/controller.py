@@ -13,8 +13,8 @@ def controller_of(snapshot: Snapshot) -> Json:
 
 def records_are_old(snapshot: Snapshot, target: str) -> bool:
     """Tell whether the controller is known to have stopped, or to be unable to see this target."""
-    said = snapshot.leader and snapshot.leader.status
-    is_blind = said and (said.problem or (target.startswith("app/") and said.apps.problem))
+    reported = snapshot.leader and snapshot.leader.status
+    is_blind = reported and (reported.problem or (target.startswith("app/") and reported.apps.problem))
     return snapshot.is_running is False or bool(is_blind)
 
 

@@ -8,21 +8,23 @@ from autoheal.diagnosis.explain import Explanation, explain
 from autoheal.diagnosis.node import NodeExplanation
 from autoheal.diagnosis.page.controller import keeps_deadlines, records_are_old
 from autoheal.diagnosis.snapshot import Snapshot
+from autoheal.diagnosis.text.commands import flagged_sections
 from autoheal.diagnosis.text.explain import explanation_text
-from autoheal.diagnosis.text.sections import Section
+from autoheal.diagnosis.text.sections import Command, Row, Section
 from autoheal.diagnosis.views import Advice, Incident, state_of
 from autoheal.errors import Failure
 from autoheal.kube.client import Client, Json
 from autoheal.records.targets import Target
 
 _TERMINAL_HINT = re.compile(r" \([^()]*-o json[^()]*\)")  # follows a list that was cut short
-_REPAIRS = ("autoheal repair ", "autoheal approve ")
+_REPAIR = re.compile(r"\bautoheal (repair|approve) ")
 
 
 def explanation_of(client: Client, snapshot: Snapshot, target: Target, incident: str) -> list[Json]:
     """Explain one incident, or with none named, the target as it is now.
 
-    Each section also has `staleRows`, which the page shows once its data is old.
+    Each section also has `staleRows`, which the page shows once its data is old,
+    and `commands`, which get a Copy button.
     """
     chosen = _find(snapshot, target, incident) if incident else None
     explained = explain(client, _without_others(snapshot, chosen) if chosen else snapshot, target)
@@ -35,10 +37,15 @@ def explanation_of(client: Client, snapshot: Snapshot, target: Target, incident:
         live = stale if records_are_old(snapshot, str(target)) else explanation_text(trusted)
     as_json = advise("shows the whole list", "autoheal", "explain", str(target), "-o", "json")
     as_json = with_flags(as_json, client.flags)
-    stale_rows = {each.title: each.rows for each in _without_hints(stale, as_json)}
+    live, stale = (flagged_sections(_without_hints(each, as_json), client.flags) for each in (live, stale))
+    stale_rows = {each.title: each.rows for each in stale}
     return [
-        {**asdict(each), "staleRows": stale_rows.get(each.title, ())}
-        for each in _without_hints(live, as_json)
+        {
+            **asdict(each),
+            "staleRows": stale_rows.get(each.title, ()),
+            "commands": [row.command for row in each.rows if isinstance(row, Command)],
+        }
+        for each in live
     ]
 
 
@@ -95,7 +102,7 @@ def _without_deadlines(explained: Explanation) -> Explanation:
 def _without_repairs(explained: Explanation) -> Explanation:
     """Leave out the commands that would take a machine down. On old data, it may have recovered."""
     return explained.replace(
-        advice=tuple(each for each in explained.advice if not each.command.startswith(_REPAIRS))
+        advice=tuple(each for each in explained.advice if not _REPAIR.search(each.command))
     )
 
 
@@ -104,8 +111,11 @@ def _without_hints(sections: list[Section], as_json: Advice) -> list[Section]:
     found = []
     for section in sections:
         title = _TERMINAL_HINT.sub("", section.title)
-        rows = [tuple(_TERMINAL_HINT.sub("", cell) for cell in row) for row in section.rows]
+        rows: list[Row] = [
+            row if isinstance(row, Command) else tuple(_TERMINAL_HINT.sub("", cell) for cell in row)
+            for row in section.rows
+        ]
         if (title, rows) != (section.title, list(map(tuple, section.rows))):
-            rows.append((as_json.command, f"# {as_json.effect}"))
+            rows.append(Command.of(as_json))
         found.append(Section(title, rows, section.header))
     return found

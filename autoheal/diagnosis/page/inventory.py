@@ -4,11 +4,11 @@ from datetime import datetime
 
 from autoheal.diagnosis.snapshot import Gaps, Snapshot
 from autoheal.kube.client import Client, Json
-from autoheal.nodes.faults import describe_fault
-from autoheal.nodes.listing import list_nodes
-from autoheal.nodes.model import Node
+from autoheal.nodes.effects.listing import list_nodes
+from autoheal.nodes.observe.faults import describe_fault
+from autoheal.nodes.observe.node import Node
 from autoheal.records.base import format_time
-from autoheal.records.incident import SeenCondition
+from autoheal.records.observed import SeenCondition
 
 
 def read_nodes(client: Client, snapshot: Snapshot, gaps: Gaps) -> list[Json] | None:
@@ -16,8 +16,8 @@ def read_nodes(client: Client, snapshot: Snapshot, gaps: Gaps) -> list[Json] | N
     nodes = gaps.read("Nodes", lambda: list_nodes(client, snapshot.node_config))
     if nodes is None:
         return None
-    said = snapshot.leader and snapshot.leader.status
-    repairs_nodes = bool(said and said.enabled and said.nodes_enabled)
+    reported = snapshot.leader and snapshot.leader.status
+    repairs_nodes = bool(reported and reported.enabled and reported.nodes_enabled)
     recorded = {} if snapshot.config else _recorded_faults(snapshot)
     return [_row(node, node.fault or recorded.get(node.uid), repairs_nodes, snapshot.now) for node in nodes]
 

@@ -1,4 +1,4 @@
-"""Serves the page to this machine's browser, and to no other site that the browser has open."""
+"""Serves the page to whoever has its address: not to other users of this machine, nor to other sites."""
 
 import json
 from contextlib import suppress
@@ -12,6 +12,8 @@ from autoheal.diagnosis.page.cached import Cached, Dated, dated
 from autoheal.diagnosis.page.commits import CommitLog
 from autoheal.diagnosis.page.explanation import explanation_of
 from autoheal.diagnosis.page.inventory import read_nodes
+from autoheal.diagnosis.page.pinned import pinned
+from autoheal.diagnosis.page.secret_path import SecretPath
 from autoheal.diagnosis.page.timeline import timeline_of
 from autoheal.diagnosis.snapshot import Gaps, take_snapshot
 from autoheal.errors import BadInput, Failure
@@ -35,6 +37,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+_WRONG_ADDRESS = "Open the whole address that `autoheal ui` printed. Each run prints a new one."
 
 
 class PageServer(ThreadingTCPServer):
@@ -44,7 +47,7 @@ class PageServer(ThreadingTCPServer):
 
     def __init__(self, client: Client, namespace: str | None, port: int) -> None:
         """Read the records first, so that a wrong cluster or a missing right shows on the terminal."""
-        self._client = client
+        self._client = pinned(client, namespace)
         self._commit_log = CommitLog()
         self._snapshot = Cached(lambda: dated(lambda: take_snapshot(client, namespace)))
         self._timeline = Cached(self._read_timeline)
@@ -55,7 +58,8 @@ class PageServer(ThreadingTCPServer):
             raise Failure(
                 f"cannot listen on {LOOPBACK}:{port}: {error.strerror}; choose another --port"
             ) from error
-        self.url = f"http://{LOOPBACK}:{self.server_address[1]}/"
+        self.secret = SecretPath()
+        self.url = f"http://{LOOPBACK}:{self.server_address[1]}{self.secret.prefix}/"
 
     def timeline(self) -> Dated[Json]:
         return self._timeline.get()
@@ -84,10 +88,12 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
+        asked, _, query = self.path.partition("?")
+        path = self.server.secret.route(asked)
         # Another site can point its own name at 127.0.0.1. Any port is fine: it may be a tunnel's.
-        if self.headers.get("Host", "").lower().partition(":")[0] not in (LOOPBACK, "localhost"):
-            self._send_json(403, {"error": f"open this page as {self.server.url}"})
+        host = self.headers.get("Host", "").lower().partition(":")[0]
+        if path is None or host not in (LOOPBACK, "localhost"):
+            self._send_json(403, {"error": _WRONG_ADDRESS})
         elif path in _ASSETS:
             file = _ASSETS[path]
             self._send(200, _TYPES[file.name.rpartition(".")[2]], file.read_bytes())

@@ -13,47 +13,10 @@ from autoheal.diagnosis.views import Incident, IncidentView, Unread, began, inci
 from autoheal.kube.client import Json
 from autoheal.records.base import Entry, format_time
 from autoheal.records.budget import Loop
+from autoheal.records.events import event_named
 from autoheal.records.incident import NodeIncident
 
-# The colour that an incident's bar takes from each event on.
-_STATES = {
-    "Held": "held",
-    "AppPaused": "failed",
-    "RepairFailed": "failed",
-    "PauseReverted": "failed",
-    "NodeCordoned": "unhealthy",
-    "Draining": "acting",
-    "FenceRequested": "acting",
-    "RebootRequested": "acting",
-    "ReplaceRequested": "acting",
-    "HealRequested": "acting",
-    "AppHealed": "acting",
-    "AppProbation": "acting",
-    "Resumed": "acting",
-    "NodeRelapsed": "unhealthy",
-    "NodeHealthy": "stabilizing",
-    "SuccessorJoined": "stabilizing",
-}
 _STAYS_FAILED = ("AppHealed", "Held")  # Argo CD may get one more heal in after a pause
-_MARKS = {
-    "NodeCordoned": "cordon",
-    "AwaitingApproval": "asked",
-    "Approved": "approved",
-    "FenceRequested": "fence",
-    "RebootRequested": "reboot",
-    "ReplaceRequested": "replace",
-    "AppHealed": "heal",
-}
-_FLAGS = {
-    "OutageBegan": "began",
-    "Paused": "began",
-    "PoolStopped": "began",
-    "AppPaused": "began",
-    "OutageProbed": "reboot",
-    "OutageEnded": "ended",
-    "Resumed": "ended",
-    "AppProbation": "ended",
-}
 _BREAKER = {
     "BreakerOpened": "Open",
     "BreakerHalfOpen": "HalfOpen",
@@ -78,7 +41,7 @@ def timeline_of(
         ],
         "breakerBlocksNodes": bool(refusal(account.breaker, Loop.NODES, "", snapshot.now)),
         "notes": [
-            _point(each, kind=_FLAGS[each.event])
+            _point(each, kind=event_named(each.event).flag)
             for each in sorted(_outages_and_pauses(snapshot), key=lambda each: each.at)
         ],
         "apps": [app.target for app in apps],
@@ -88,14 +51,14 @@ def timeline_of(
 
 
 def _outages_and_pauses(snapshot: Snapshot) -> set[Entry]:
-    found = {each for each in snapshot.account.timeline if each.event in _FLAGS}
+    found = {each for each in snapshot.account.timeline if event_named(each.event).flag}
     # A dry run has its own account, but obeys the real pauses.
     found |= {each for each in snapshot.budget.status.timeline if each.event in ("Paused", "Resumed")}
     for incident in snapshot.app_incidents:
         found |= {
             each.replace(message=f"{incident.target}: {each.message}")
             for each in incident.status.timeline
-            if each.event in _FLAGS
+            if event_named(each.event).flag
         }
     return found
 
@@ -121,7 +84,7 @@ def _lane(incident: Incident, snapshot: Snapshot) -> Json:
         "successor": successor and f"node/{successor.name}",
         "note": _with_countdown(view, snapshot) if keeps_deadlines(snapshot, view.target) else view.message,
         "spans": list(_spans(incident)),
-        "marks": [_point(each, kind=_MARKS[each.event]) for each in timeline if each.event in _MARKS],
+        "marks": [_point(each, kind=mark) for each in timeline if (mark := event_named(each.event).mark)],
     }
 
 
@@ -137,6 +100,7 @@ def _spans(incident: Incident) -> Iterator[Json]:
     yield {"at": format_time(began(incident)), "state": "unhealthy"}
     state = ""
     for entry in incident.status.timeline:
-        if entry.event in _STATES and not (state == "failed" and entry.event in _STAYS_FAILED):
-            state = _STATES[entry.event]
+        following = event_named(entry.event).state
+        if following and not (state == "failed" and entry.event in _STAYS_FAILED):
+            state = following
             yield {"at": format_time(entry.at), "state": state}

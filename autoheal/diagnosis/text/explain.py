@@ -9,6 +9,7 @@ from autoheal.diagnosis.explain import Explanation
 from autoheal.diagnosis.node import ActionView, NodeExplanation, NodeIncidentView
 from autoheal.diagnosis.text.history import POOL_HEADER, pool_row
 from autoheal.diagnosis.text.sections import (
+    Command,
     Row,
     Section,
     ago,
@@ -25,7 +26,7 @@ from autoheal.diagnosis.views import HoldView
 from autoheal.diagnosis.waits import DEFAULT, WaitView
 from autoheal.records.base import show_time
 from autoheal.records.holds import show_reason, without_code
-from autoheal.records.incident import SeenCondition
+from autoheal.records.observed import SeenCondition
 from autoheal.wording import some
 
 MAX_PODS = 8
@@ -52,7 +53,7 @@ def explanation_text(explained: Explanation, incident: str = "") -> list[Section
         ),
         Section("Now", facts),
         Section("Holds in force", [_hold(each, explained.at) for each in explained.holds]),
-        Section("What you can do", [(each.command, f"# {each.effect}") for each in explained.advice]),
+        Section("What you can do", [Command.of(each) for each in explained.advice]),
         *evidence,
         unread_section(explained.unread),
     )

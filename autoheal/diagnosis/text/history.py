@@ -6,8 +6,9 @@ from autoheal.diagnosis.history import History, PastIncident, PoolRecord
 from autoheal.diagnosis.text.sections import Row, Section, filled, phase, unread_section
 from autoheal.diagnosis.text.totals import held_rows, totals_rows
 from autoheal.diagnosis.totals import Totals
+from autoheal.records.actions import Action
 from autoheal.records.base import show_duration, show_time
-from autoheal.records.incident import Action, Phase
+from autoheal.records.incident import Phase
 from autoheal.wording import count
 
 POOL_HEADER = ("POOL", "INCIDENTS", "REBOOT WAS ENOUGH", "REPLACED", "MEDIAN RECOVERY", "LONGEST")

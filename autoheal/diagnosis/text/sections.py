@@ -4,12 +4,24 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple, Self
 
-from autoheal.diagnosis.views import IncidentView, Unread, show_phase
+from autoheal.diagnosis.views import Advice, IncidentView, Unread, show_phase
 from autoheal.records.base import show_duration
 from autoheal.records.holds import reason_to_show, show_reason
 
 Row = Sequence[str]
+
+
+class Command(NamedTuple):
+    """A row that is meant to be pasted into a shell. Text from the cluster never is one."""
+
+    command: str
+    comment: str
+
+    @classmethod
+    def of(cls, advice: Advice) -> Self:
+        return cls(advice.command, f"# {advice.effect}")
 
 
 @dataclass(frozen=True)

@@ -115,8 +115,8 @@ class Repository:
     def edits(self, since: str, sha: str, file: str) -> list[Edit]:
         """List the commits after `since` that changed a file, newest first, following renames."""
         listing = ("--follow", "--raw", "--no-abbrev", "--format=%H", *_PLAIN)
-        said = self._text("log", *listing, _hex(sha), f"^{_hex(since)}", "--", file)
-        return [Edit(*each) for each in _EDIT.findall(said)]
+        log = self._text("log", *listing, _hex(sha), f"^{_hex(since)}", "--", file)
+        return [Edit(*each) for each in _EDIT.findall(log)]
 
     def first_parent(self, sha: str) -> str | None:
         header = self._text("cat-file", "commit", _hex(sha)).partition("\n\n")[0]

@@ -114,24 +114,26 @@ def _kustomize(tree: Tree, file: str, inputs: Inputs, above: tuple[str, ...]) ->
     if file in above or len(inputs.shared) > _MAX_KUSTOMIZATIONS:
         return []
     inputs.shared.append(file)
-    said, folder = _mapping_in(tree, file), posixpath.dirname(file)
+    kustomization, folder = _mapping_in(tree, file), posixpath.dirname(file)
     parts = [
-        join(folder, each) for key in ("resources", "bases", "components") for each in _strings(said.get(key))
+        join(folder, each)
+        for key in ("resources", "bases", "components")
+        for each in _strings(kustomization.get(key))
     ]
     plain = tree.read([path for path in parts if path in tree.ids])
     found = [each for path, content in plain.items() for each in manifests_in(path, content)]
     for below in filter(None, (_kustomization_in(tree, path) for path in parts)):
         found += _kustomize(tree, below, inputs, (*above, file))
     # Any other file that it names may matter too: a patch, or a generator's FILE or KEY=FILE.
-    named = (join(folder, each.rpartition("=")[2]) for each in _strings(said))
+    named = (join(folder, each.rpartition("=")[2]) for each in _strings(kustomization))
     inputs.shared += [path for path in named if path in tree.ids and tree.real(path) not in plain]
-    return _renamed(found + _generated(file, tree.content(file), said), said)
+    return _renamed(found + _generated(file, tree.content(file), kustomization), kustomization)
 
 
-def _generated(file: str, data: bytes, said: dict[str, Any]) -> list[Manifest]:
+def _generated(file: str, data: bytes, kustomization: dict[str, Any]) -> list[Manifest]:
     text, found = data.decode(errors="replace"), []
     for key, kind in _GENERATORS.items():
-        for entry in said[key] if isinstance(said.get(key), list) else ():
+        for entry in kustomization[key] if isinstance(kustomization.get(key), list) else ():
             name = str(entry.get("name", "")) if isinstance(entry, dict) else ""
             at = re.search(rf"""{key}:.*?name:\s*["']?{re.escape(name)}(?![\w.-])""", text, re.DOTALL)
             line = 1 + text.count("\n", 0, at.end() if at else 0)
@@ -150,8 +152,8 @@ def _generated(file: str, data: bytes, said: dict[str, Any]) -> list[Manifest]:
     return found
 
 
-def _renamed(manifests: list[Manifest], said: dict[str, Any]) -> list[Manifest]:
-    prefix, suffix = str(said.get("namePrefix") or ""), str(said.get("nameSuffix") or "")
+def _renamed(manifests: list[Manifest], kustomization: dict[str, Any]) -> list[Manifest]:
+    prefix, suffix = str(kustomization.get("namePrefix") or ""), str(kustomization.get("nameSuffix") or "")
 
     def name(each: Manifest) -> str:
         stem, generated, _ = each.name.partition(GENERATED)
@@ -159,7 +161,7 @@ def _renamed(manifests: list[Manifest], said: dict[str, Any]) -> list[Manifest]:
         return each.name if keeps_name else prefix + stem + suffix + generated
 
     return [
-        replace(each, name=name(each), namespace=str(said.get("namespace") or each.namespace))
+        replace(each, name=name(each), namespace=str(kustomization.get("namespace") or each.namespace))
         for each in manifests
     ]
 

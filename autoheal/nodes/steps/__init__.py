@@ -1,1 +1,1 @@
-"""The steps are reboot.py and replace.py, and base.py says what a step provides. The rest help them."""
+"""The steps, and the lifecycle that they share. A step is one file, and one line of ladder.py."""

@@ -1,104 +1,150 @@
-"""What every step of the ladder provides. The type checker refuses a step that leaves something out."""
+"""What a step declares and does. The lifecycle and the holds know a step only by this."""
 
 import uuid
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Protocol
 
 from autoheal.budget.account import Claim
 from autoheal.config.budget import Costs
+from autoheal.config.gates import Gate
 from autoheal.config.nodes import Policy
-from autoheal.nodes.jobs import Description
-from autoheal.nodes.model import Node
-from autoheal.nodes.reconciliation import NodeReconciliation
+from autoheal.nodes.observe.facts import Course, Facts
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.questions import Description
+from autoheal.nodes.steps.moves import NO_MOVE, Move
 from autoheal.plugin import Driver, Machine, Refused, Request
-from autoheal.records.incident import Action, Attempt, Phase
+from autoheal.records.actions import Action
+from autoheal.records.incident import Attempt, Phase
+from autoheal.records.progress import Progress
 
 
-@dataclass(frozen=True)
-class InProgress:
-    message: str
-
-
-@dataclass(frozen=True)
-class Stabilizing:
-    """The step seems to have worked, and that must now last."""
-
-    message: str
-
-
-@dataclass(frozen=True)
-class Succeeded:
-    message: str
-    proven: bool = True  # only then does it count as a success for the breaker and the pool
-
-
-@dataclass(frozen=True)
-class Failed:
-    reason: str
-    cause: str
-
-
-Verdict = InProgress | Stabilizing | Succeeded | Failed
-
-
-class Step(Protocol):
+class Step(ABC):
     action: Action
     phase: Phase  # shown while the step is under way
-    optional: bool = False  # then nothing mentions it until its wait is set
-    destroys_machine: bool  # then a stopped pool and maxReplacing hold it
-    starts_machine: bool
-    may_probe_outage: bool
-    allowed_on_control_plane: bool
+    optional = False  # then nothing mentions it until its wait is set, and it gives way to a later step
+    destroys_machine = False  # on purpose; see `destroys` too
+    starts_machine = False
+    may_probe_outage = False
+    allowed_on_control_plane = True
 
+    # When it is due.
+
+    @abstractmethod
     def wait(self, policy: Policy) -> timedelta | None:
-        """Return how long a node must be unhealthy before this step, or None for never."""
+        """Return how long a fault must last before this step, or None for never."""
 
-    def not_before(self, rec: NodeReconciliation, wait: timedelta) -> datetime | None:
-        """Return the earliest time for a step whose wait does not count all unhealthy time."""
+    def not_before(self, facts: Facts, course: Course) -> datetime | None:
+        """Return the earliest time for the step, if its wait alone does not tell."""
         return None
 
+    def why_skipped(self, facts: Facts, course: Course) -> str:
+        """Say why this fault goes without the step. The text is empty if it does not."""
+        return ""
+
+    def skipped_until(self, facts: Facts) -> datetime | None:
+        """Return when time alone may bring back a step that is skipped."""
+        return None
+
+    def why_declined(self, facts: Facts, node: Node) -> str:
+        """Say why not even a person may have this step now. The text is empty if they may."""
+        return ""
+
+    @abstractmethod
+    def taken_until(self, facts: Facts, course: Course) -> datetime | None:
+        """Return until when the next step waits for this one, or None if this fault has not had it."""
+
+    # What it needs.
+
+    def needs_cordon(self, node: Node) -> bool:
+        return False
+
+    def needs_drain(self, node: Node) -> bool:
+        return False
+
+    def destroys(self, facts: Facts) -> bool:
+        """Tell whether this machine or its disks would be lost. Then each hold of a replacement applies."""
+        return self.destroys_machine
+
+    def needs_call(self, facts: Facts) -> bool:
+        """Tell whether a driver must do something, which is then paid for."""
+        return False
+
+    def without_call(self, facts: Facts, proposal: "Proposal") -> Move:
+        """Start a step that needs no call."""
+        return NO_MOVE
+
+    # Once it has begun.
+
+    def follow(self, facts: Facts, progress: Progress) -> Move:
+        """Take the step further, whatever else the ladder is doing. A verdict takes the ladder's place."""
+        return NO_MOVE
+
+    def keeps_out_of_service(self, facts: Facts, since: datetime) -> bool:
+        """Tell whether a node that was taken out for this step stays out until it is seen back."""
+        return any(it.action is self.action and it.requested_at >= since for it in facts.status.actions)
+
+    def standing(self, facts: Facts) -> str:
+        """Say how far the step has come, while the next one is awaited. The text is empty if it is past."""
+        return ""
+
+
+class DriverStep(Step):
+    """A step that a driver carries out."""
+
+    @abstractmethod
     def cost(self, costs: Costs) -> int:
         """Return the step's points in the budget."""
 
+    @abstractmethod
     def capability(self, machine: Machine) -> bool | Refused:
         """Return what a driver says about this step."""
+
+    @abstractmethod
+    def call(self, driver: Driver, request: Request) -> None:
+        """Ask the driver for the step."""
 
     def is_supported(self, description: Description) -> bool:
         """Tell whether a driver offers the step for this machine, even if it refuses for now."""
         return self.action in description.capabilities
 
-    def why_skipped(self, rec: NodeReconciliation) -> str:
-        """Say why this incident goes without the step. The text is empty if it does not."""
-
-    def skipped_until(self, rec: NodeReconciliation) -> datetime | None:
-        """Return when time alone may bring back a step that is skipped."""
-        return None
-
-    def why_declined(self, rec: NodeReconciliation, node: Node) -> str:
-        """Say why not even a person may have this step now. The text is empty if they may."""
-        return ""
-
-    def needs_cordon(self, node: Node) -> bool:
-        """Tell whether the node is cordoned first, and drained if its kubelet answers."""
-
-    def needs_call(self, rec: NodeReconciliation) -> bool:
-        """Tell whether the driver must do something. If not, the machine is as the step wants it already."""
+    def needs_call(self, facts: Facts) -> bool:
         return True
 
-    def call(self, driver: Driver, request: Request) -> None:
-        """Ask the driver for the step."""
+    def started_by(self, facts: Facts) -> Attempt | None:
+        """Return the call that the step's progress follows."""
+        return facts.status.requested(self.action)
 
-    def next_step_at(self, rec: NodeReconciliation) -> datetime | None:
-        """Return the earliest time for the next step, or None if this one has not been taken."""
-        raise NotImplementedError
-
-    def verify(self, rec: NodeReconciliation, attempt: Attempt) -> tuple[NodeReconciliation, Verdict | None]:
-        """Judge a call that was made. With no verdict, the node's own health decides what follows."""
-        return rec, None
-
-    def next_claim(self, rec: NodeReconciliation) -> Claim:
+    def next_claim(self, facts: Facts) -> Claim:
         """Return the claim for the next call. Its id is the same after a crash, so it is paid only once."""
-        number = 1 + sum(each.action is self.action for each in rec.status.actions)
-        name = f"{rec.incident.metadata.uid or rec.incident.name}/{self.action}/{number}"
-        return rec.claim(str(uuid.uuid5(uuid.NAMESPACE_URL, name)), self.cost(rec.config.budget.costs))
+        number = 1 + sum(each.action is self.action for each in facts.status.actions)
+        name = f"{facts.incident.metadata.uid or facts.incident.name}/{self.action}/{number}"
+        costs = facts.config.budget.costs
+        points = max(self.cost(costs), costs.replace if self.destroys(facts) else 0)
+        return facts.claim(str(uuid.uuid5(uuid.NAMESPACE_URL, name)), points if self.needs_call(facts) else 0)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The step that an incident would take next, if nothing holds it."""
+
+    step: Step | None  # None if the ladder has no step left
+    due: datetime
+    course: Course  # the fault whose wait makes it due
+    skipped: tuple[tuple[Action, str], ...] = ()  # the steps since the last one that are left out, and why
+    manual: bool = False  # a person asked for it
+
+    @property
+    def action(self) -> Action | None:
+        return self.step.action if self.step else None
+
+    def destroys(self, facts: Facts) -> bool:
+        return self.step is not None and self.step.destroys(facts)
+
+    def counts_as(self, facts: Facts) -> tuple[Action, ...]:
+        """Return the names by which windows, gates and approvals apply to the step."""
+        names = (self.action, Action.REPLACE if self.destroys(facts) else None)
+        return tuple(dict.fromkeys(filter(None, names)))
+
+    def gates(self, facts: Facts) -> list[Gate]:
+        return [gate for gate in facts.policy.gates if any(it in gate.steps for it in self.counts_as(facts))]

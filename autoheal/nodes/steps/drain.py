@@ -1,57 +1,71 @@
-"""The drain before a step: whether it is needed, and how far it has come."""
+"""The drain, which a step awaits before its call."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 
-from autoheal.nodes.jobs import Drain
-from autoheal.nodes.model import Node
-from autoheal.nodes.pods import TERMINATING, first_few
-from autoheal.nodes.reconciliation import NodeReconciliation
-from autoheal.nodes.steps.base import Step
+from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.questions import TERMINATING, Backoff, Evict, Need, ReadPodHolds
+from autoheal.nodes.steps.base import Proposal, Step
+from autoheal.nodes.steps.moves import NO_MOVE, Move, Working
 from autoheal.records.base import clip
 from autoheal.records.holds import Hold, Reason
-from autoheal.records.incident import Phase, Preparation
+from autoheal.records.progress import DRAIN, Progress
+from autoheal.wording import first_few
 
 LONGEST_ROUND = timedelta(seconds=5)
 
 
-@dataclass(frozen=True)
-class Progress:
-    over: bool  # the node is empty, or the time is up
-    left: str = ""  # what is still on the node
-    hold: Hold | None = None  # set if what is left stops the step
+def is_needed(facts: Facts, node: Node, step: Step) -> bool:
+    return step.needs_drain(node) and node.kubelet_answers and not facts.dry_run
 
 
-def is_needed(rec: NodeReconciliation, node: Node, step: Step) -> bool:
-    return step.needs_cordon(node) and node.kubelet_answers and not rec.dry_run
+def advance(facts: Facts, node: Node, step: Step, proposal: Proposal) -> Move:
+    """Keep evicting. The move has a verdict for as long as the step must wait."""
+    progress, timeout = facts.status.progress(DRAIN), facts.policy.drain_timeout
+    if not is_needed(facts, node, step):
+        return Move(progress={DRAIN: progress.replace(is_blocked=False)}) if progress.is_blocked else NO_MOVE
+    preparing_since, evict = (
+        facts.status.progress(step.action).preparing_since or facts.now,
+        Evict(proposal.manual),
+    )
+    if (evicted := facts.answers.to(Evict, preparing_since)) is None:  # so no drain ends untried
+        return Move(blocked(facts, node) or _draining(step, ""), needs=(Need(evict, preparing_since),))
+    started_at = progress.started_at or evicted.at
+    progress = progress.replace(started_at=started_at, pods=progress.pods or evicted.value.pods)
+    if not evicted.value.left:
+        return Move(progress={DRAIN: progress.replace(left="", spared="", is_blocked=False)})
+    is_late, may_block = facts.now >= started_at + timeout, _may_block(facts, node)
+    if may_block and len(facts.policy.variants) > 1:  # otherwise no step is due before Ready's own
+        staying = [it for it in evicted.value.left if is_late or not it.endswith(f"({TERMINATING})")]
+        progress = progress.replace(spared=clip(first_few(staying)))
+    is_blocked = is_late and may_block and not proposal.manual
+    progress = progress.replace(left=clip(first_few(evicted.value.left)), is_blocked=is_blocked)
+    pace = facts.backoff if is_blocked else Backoff(*[min(timeout / 8, LONGEST_ROUND)] * 2)
+    needs = tuple(Need(each, evicted.same_since, pace) for each in (evict, ReadPodHolds()))
+    if is_late and not is_blocked:
+        return Move(progress={DRAIN: progress})
+    verdict = _hold(progress) if is_blocked else _draining(step, progress.left)
+    return Move(verdict, {DRAIN: progress}, needs=needs, look_at=(started_at + timeout,))
 
 
-def advance(
-    rec: NodeReconciliation, node: Node, step: Step, preparation: Preparation
-) -> tuple[NodeReconciliation, Progress | None]:
-    """Keep evicting. There is no progress until this process has tried once, so no drain ends untried."""
-    drained, timeout = rec.results.drained, rec.policy.drain_timeout
-    job = Drain(manual=rec.incident.pending_repair is not None)
-    if not is_needed(rec, node, step):
-        return rec, Progress(over=True)
-    if drained is None or drained.at < preparation.since:
-        return rec.with_job(job), None
-    began = preparation.drain_began_at or drained.at
-    preparation = preparation.replace(drain_began_at=began, pods=preparation.pods or drained.pods)
-    rec = rec.with_status(preparation=preparation)
-    if not drained.left:
-        return rec.with_status(drain_blocked_by=""), Progress(over=True)
-    next_round = drained.at + min(timeout / 8, LONGEST_ROUND)
-    if rec.status.phase is Phase.HELD:
-        rec = rec.with_poll(job, drained.at, rec.results.drain_progress_at or began)
-    else:
-        rec = rec.with_job(job) if rec.now >= next_round else rec.with_requeue(next_round)
-    left, deadline = first_few(drained.left), rec.snapshot.restated(began) + timeout
-    blocks = node.ready == "True" and not rec.policy.force_drain
-    if blocks and len(rec.policy.variants) > 1:  # otherwise no step is due before Ready's own
-        staying = [it for it in drained.left if rec.now >= deadline or not it.endswith(f"({TERMINATING})")]
-        rec = rec.with_status(drain_blocked_by=clip(first_few(staying)))
-    if rec.now < deadline:
-        return rec.with_requeue(deadline), Progress(over=False, left=left)
-    message = f"The drain ran out of time. Still there: {left}. Move them, or set forceDrain."
-    return rec, Progress(over=True, left=left, hold=Hold(Reason.DRAIN_BLOCKED, message) if blocks else None)
+def blocked(facts: Facts, node: Node) -> Hold | None:
+    """Return the hold of a drain that has run out of time. Evictions go on under it."""
+    progress = facts.status.progress(DRAIN)
+    return _hold(progress) if progress.is_blocked and _may_block(facts, node) else None
+
+
+def called_off(progress: Progress) -> Progress:
+    return Progress(spared=progress.spared)
+
+
+def _may_block(facts: Facts, node: Node) -> bool:
+    return node.ready == "True" and not facts.policy.force_drain
+
+
+def _hold(progress: Progress) -> Hold:
+    message = f"The drain ran out of time. Still there: {progress.left}. Move them, or set forceDrain."
+    return Hold(Reason.DRAIN_BLOCKED, message)
+
+
+def _draining(step: Step, left: str) -> Working:
+    return Working(step.phase, f"Draining before the {step.action.noun}.{left and f' Still there: {left}.'}")

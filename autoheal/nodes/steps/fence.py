@@ -1,126 +1,154 @@
-"""The fence: the machine is powered off, so that its pods may run elsewhere. See evacuation.py too."""
+"""The fence: the machine is powered off, so that its pods may run elsewhere.
 
-from dataclasses import replace
+evacuation.py sees it through.
+"""
+
 from datetime import datetime, timedelta
 
-from autoheal.budget.account import Claim
 from autoheal.config.budget import Costs
 from autoheal.config.nodes import Policy
-from autoheal.nodes import outage
-from autoheal.nodes.jobs import MACHINE_IS_OFF
-from autoheal.nodes.model import Node
-from autoheal.nodes.reconciliation import NodeReconciliation
+from autoheal.nodes.observe import outage
+from autoheal.nodes.observe.facts import Course, Facts, News
+from autoheal.nodes.observe.machine import REBOOT_CAN_LOOK_OFF_FOR
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.questions import MACHINE_IS_OFF
 from autoheal.nodes.steps import evacuation
-from autoheal.nodes.steps.base import Step
+from autoheal.nodes.steps.base import DriverStep, Proposal
+from autoheal.nodes.steps.moves import Move, Working
 from autoheal.plugin import Driver, Machine, Refused, Request
+from autoheal.records.actions import Action
 from autoheal.records.base import show_time
-from autoheal.records.incident import Action, Phase
+from autoheal.records.incident import Phase
+from autoheal.records.progress import Progress
 
 SMALLEST_CONTROL_PLANE = 3  # a smaller one has no quorum while a member is off, so nothing could start it
-REBOOT_CAN_LOOK_OFF_FOR = timedelta(minutes=2)  # a power cycle, or a start that the provider has queued
 
 
-class Fence(Step):
+class Fence(DriverStep):
     action = Action.FENCE
     phase = Phase.FENCING
     optional = True
-    destroys_machine = False
-    starts_machine = False
-    may_probe_outage = False
-    allowed_on_control_plane = True
 
     def wait(self, policy: Policy) -> timedelta | None:
         return policy.fence_after
 
-    def not_before(self, rec: NodeReconciliation, wait: timedelta) -> datetime | None:
-        ready_until = rec.status.ready_until
-        not_ready_long_enough = ready_until and rec.snapshot.restated(ready_until) + wait
-        return max(filter(None, (not_ready_long_enough, _may_be_starting_until(rec))), default=None)
+    def not_before(self, facts: Facts, course: Course) -> datetime | None:
+        since = facts.status.stopwatches.not_ready_since
+        not_ready_long_enough = since and since + (course.waits.fence_after or timedelta())
+        return max(filter(None, (not_ready_long_enough, _may_be_starting_until(facts))), default=None)
 
-    def cost(self, costs: Costs) -> int:
-        return costs.fence
-
-    def next_claim(self, rec: NodeReconciliation) -> Claim:
-        claim = super().next_claim(rec)
-        return claim if self.needs_call(rec) else replace(claim, points=0)
-
-    def capability(self, machine: Machine) -> bool | Refused:
-        return machine.can_power_off
-
-    def why_skipped(self, rec: NodeReconciliation) -> str:
-        status, node, description = rec.status, rec.node, rec.results.description
-        if any(each.not_refused for each in status.actions):  # a machine in mid-reboot can look off
+    def why_skipped(self, facts: Facts, course: Course) -> str:
+        node, description, loss = facts.node, facts.description, facts.status.machine.power_off_destroys
+        if any(each.not_refused for each in course.calls):  # a machine in mid-reboot can look off
             return "a later step has been taken"
-        if status.final_refusal(self.action):
+        if course.is_refused_for_good(self.action):
             return "the provider refused the power-off"
-        if status.never_ready:
+        if facts.status.never_ready:
             return "the node has never been Ready"
-        if _is_in_small_control_plane(rec):
+        if _is_in_small_control_plane(facts):
             return f"the control plane has fewer than {SMALLEST_CONTROL_PLANE} nodes"
         if node and node.ready == "True":
             return "the node is Ready"
         if description and description.known and not self.is_supported(description):
             return "no driver can fence it"
-        return self._why_not_now(rec) if rec.first_repair_at and rec.now >= rec.first_repair_at else ""
+        if loss and node and node.control_plane:
+            return f"{loss}, and it is a control-plane node"
+        if loss and course.waits.replace_after is None:
+            return f"{loss}, and replaceAfter is never"
+        is_next_due = facts.first_repair_at and facts.now >= facts.first_repair_at
+        return self._why_not_now(facts, course) if is_next_due else ""
 
-    def _why_not_now(self, rec: NodeReconciliation) -> str:
+    def _why_not_now(self, facts: Facts, course: Course) -> str:
         """Say what stops the fence, but need not stop the next step. Once that is due, it goes ahead."""
-        said = rec.results.description and rec.results.description.capabilities.get(self.action)
-        if rec.node and outage.covering(rec.account, rec.node):  # its probe is a reboot
+        capability = facts.capability(self.action)
+        if facts.node and outage.covering(facts.account, facts.node):  # its probe is a reboot
             return "there is an outage"
-        if said and (said.error or said.refusal):
-            return f"{said.provider} cannot power it off now: {(said.error or said.refusal).rstrip('.')}"
-        if (retry_at := rec.status.retry_at(self.action)) and rec.now < retry_at:
+        if self.destroys(facts):
+            return f"{facts.status.machine.power_off_destroys}, and the next step is due"
+        if capability and (cause := capability.error or capability.refusal):
+            return f"{capability.provider} cannot power it off now: {cause.rstrip('.')}"
+        if facts.now < (course.retry_at(self.action) or facts.now):
             return "the provider refused the power-off for now"
-        not_before = self.not_before(rec, rec.waits.fence_after or timedelta())
-        return "it was Ready or rebooted too recently" if not_before and rec.now < not_before else ""
+        is_early = facts.now < (self.not_before(facts, course) or facts.now)
+        return "it was Ready or rebooted too recently" if is_early else ""
 
-    def why_declined(self, rec: NodeReconciliation, node: Node) -> str:
-        if not rec.policy.may_fence:
+    def why_declined(self, facts: Facts, node: Node) -> str:
+        if not facts.policy.may_fence:
             return "Fencing is off for this node: set fenceAfter."
         if node.ready == "True":
             return "The node is Ready, so its pods can be evicted normally: use `kubectl drain`."
-        if _is_in_small_control_plane(rec):
+        if _is_in_small_control_plane(facts):
             return f"The control plane has fewer than {SMALLEST_CONTROL_PLANE} nodes, so it would stop."
-        if (until := _may_be_starting_until(rec)) and rec.now < until:
+        if (until := _may_be_starting_until(facts)) and facts.now < until:
             return f"It was just rebooted, and may only look off. Ask again at {show_time(until)}."
         if node.fence:
             return f"Someone else has fenced it, with {node.fence}."
-        return f"A fence is under way. {evacuation.describe(rec)}" if rec.status.is_fencing else ""
+        if facts.status.is_fencing:
+            return f"A fence is under way. {self.standing(facts)}"
+        loss = facts.status.machine.power_off_destroys
+        return loss and f"A fence would be a replacement, because {loss}. If you mean that, ask for one."
 
-    def needs_cordon(self, node: Node) -> bool:
-        return False
+    def taken_until(self, facts: Facts, course: Course) -> datetime | None:
+        fence = facts.status.progress(self.action)
+        if fence.started_at is None or fence.started_at < course.steps_from:
+            return None
+        return fence.started_at if fence.tainted_at or fence.ended_at else evacuation.deadline(facts, fence)
 
-    def needs_call(self, rec: NodeReconciliation) -> bool:
-        said = rec.results.description and rec.results.description.capabilities.get(self.action)
-        return not (said and said.machine and said.machine.state in MACHINE_IS_OFF)
+    def destroys(self, facts: Facts) -> bool:
+        return bool(facts.status.machine.power_off_destroys)
+
+    def cost(self, costs: Costs) -> int:
+        return costs.fence
+
+    def capability(self, machine: Machine) -> bool | Refused:
+        return machine.can_power_off
+
+    def needs_call(self, facts: Facts) -> bool:
+        capability = facts.capability(self.action)
+        return not (capability and capability.machine and capability.machine.state in MACHINE_IS_OFF)
 
     def call(self, driver: Driver, request: Request) -> None:
         driver.power_off(request)
 
-    def next_step_at(self, rec: NodeReconciliation) -> datetime | None:
-        fence = rec.status.fence
-        if fence:
-            return (
-                fence.since if fence.tainted_at or fence.ended_at else evacuation.deadline(rec, fence.since)
-            )
-        if attempt := rec.status.requested(self.action):
-            return attempt.requested_at if rec.dry_run else evacuation.deadline(rec, attempt.requested_at)
-        return None
+    def without_call(self, facts: Facts, proposal: Proposal) -> Move:
+        """Start the fence of a machine that its driver calls off already."""
+        capability = facts.capability(self.action)
+        assert capability, "only a driver can say that"
+        assert capability.machine
+        fence = Progress(
+            started_at=facts.now,
+            manual=proposal.manual,
+            provider=capability.provider,
+            machine_id=capability.machine.id,
+        )
+        cause = (
+            f"{capability.provider} says that machine {capability.machine.id} is {capability.machine.state}"
+        )
+        how = (
+            "Dry run: would fence it without a power-off."
+            if facts.dry_run
+            else "Fencing it without a power-off:"
+        )
+        started, news = {self.action.value: fence}, (News("FenceRequested", f"{how} {cause}."),)
+        return Move(Working(self.phase, self.standing(facts.after(started))), started, news=news)
+
+    def follow(self, facts: Facts, progress: Progress) -> Move:
+        return evacuation.follow(facts, progress)
+
+    def standing(self, facts: Facts) -> str:
+        return evacuation.standing(facts)
 
 
-def _is_in_small_control_plane(rec: NodeReconciliation) -> bool:
-    is_member = rec.node is not None and rec.node.control_plane
-    return is_member and len(rec.snapshot.control_plane) < SMALLEST_CONTROL_PLANE
+def _is_in_small_control_plane(facts: Facts) -> bool:
+    is_member = facts.node is not None and facts.node.control_plane
+    return is_member and len(facts.cluster.control_plane) < SMALLEST_CONTROL_PLANE
 
 
-def _may_be_starting_until(rec: NodeReconciliation) -> datetime | None:
+def _may_be_starting_until(facts: Facts) -> datetime | None:
     """Return until when "off" is not believed, after a reboot from which the kubelet has not come back."""
-    reboots = [
-        attempt.requested_at
-        for incident in (*rec.snapshot.history(rec.incident.target_uid), rec.incident)
-        for attempt in incident.status.actions
-        if attempt.action is Action.REBOOT and attempt.not_refused and rec.node
-        if attempt.boot_id == rec.node.boot_id
+    incidents = (*facts.cluster.history(facts.incident.target_uid), facts.incident)
+    reboots = (each.status.progress(Action.REBOOT) for each in incidents)
+    times = [
+        it.started_at for it in reboots if it.started_at and facts.node and it.boot_id == facts.node.boot_id
     ]
-    return rec.snapshot.restated(max(reboots)) + REBOOT_CAN_LOOK_OFF_FOR if reboots else None
+    return max(times) + REBOOT_CAN_LOOK_OFF_FOR if times else None

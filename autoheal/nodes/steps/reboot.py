@@ -4,33 +4,57 @@ from datetime import datetime, timedelta
 
 from autoheal.config.budget import Costs
 from autoheal.config.nodes import Policy
-from autoheal.nodes.jobs import Description
-from autoheal.nodes.model import Node
-from autoheal.nodes.reconciliation import NodeReconciliation
-from autoheal.nodes.steps.base import Step
+from autoheal.nodes.observe.facts import Course, Facts
+from autoheal.nodes.observe.membership import DAY
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.questions import Description
+from autoheal.nodes.steps import evacuation
+from autoheal.nodes.steps.base import DriverStep
+from autoheal.nodes.steps.moves import NO_MOVE, Move
 from autoheal.plugin import Driver, Machine, MachineState, Refused, Request
-from autoheal.records.incident import Action, Phase
+from autoheal.records.actions import Action
+from autoheal.records.incident import Phase
+from autoheal.records.progress import Progress
 
 
-def replacement_overtakes_at(rec: NodeReconciliation) -> datetime | None:
-    """Return when the ladder stops waiting for an evacuation. A replacement need not wait for one."""
-    fence, policy = rec.status.fence, rec.waits
-    if not (fence and fence.tainted_at and rec.status.is_fencing and policy.replace_after):
-        return None
-    gap = policy.replace_after - (policy.fence_after or timedelta())
-    return None if Action.REPLACE in rec.status.unsupported else rec.snapshot.restated(fence.since) + gap
-
-
-class Reboot(Step):
+class Reboot(DriverStep):
     action = Action.REBOOT
     phase = Phase.REBOOTING
-    destroys_machine = False
     starts_machine = True
     may_probe_outage = True
-    allowed_on_control_plane = True
 
     def wait(self, policy: Policy) -> timedelta | None:
         return policy.reboot_after
+
+    def why_skipped(self, facts: Facts, course: Course) -> str:
+        description = facts.description
+        if course.waits.reboot_after is None:
+            return "rebootAfter is never"
+        if course.is_refused_for_good(self.action):
+            return "the provider refused the reboot"
+        if len(self._in_last_day(facts)) >= (limit := facts.policy.max_reboots_per_day):
+            return f"it has had as many reboots in a day as maxRebootsPerDay allows ({limit})"
+        if description and MachineState.GONE in description.states:
+            return "its machine is gone"
+        if (at := evacuation.given_up_at(facts, course)) and facts.now >= at:
+            return "its pods or volumes have not left since the fence"
+        unsupported = description and description.known and not self.is_supported(description)
+        return "no driver can reboot it" if unsupported else ""
+
+    def skipped_until(self, facts: Facts) -> datetime | None:
+        return min((at + DAY for at in self._in_last_day(facts)), default=None)
+
+    def taken_until(self, facts: Facts, course: Course) -> datetime | None:
+        if (attempt := course.requested(self.action)) is None:
+            return None
+        not_counted = timedelta(seconds=facts.status.healthy_seconds - attempt.healthy_seconds)
+        return attempt.requested_at + not_counted + course.waits.reboot_grace
+
+    def needs_cordon(self, node: Node) -> bool:
+        return node.ready == "True"
+
+    def needs_drain(self, node: Node) -> bool:
+        return node.ready == "True"
 
     def cost(self, costs: Costs) -> int:
         return costs.reboot
@@ -41,40 +65,29 @@ class Reboot(Step):
     def is_supported(self, description: Description) -> bool:
         return super().is_supported(description) and MachineState.GONE not in description.states
 
-    def why_skipped(self, rec: NodeReconciliation) -> str:
-        description = rec.results.description
-        if rec.waits.reboot_after is None:
-            return "rebootAfter is never"
-        if rec.status.final_refusal(self.action):
-            return "the provider refused the reboot"
-        if len(self._in_last_day(rec)) >= (limit := rec.policy.max_reboots_per_day):
-            return f"it has had as many reboots in a day as maxRebootsPerDay allows ({limit})"
-        if description and MachineState.GONE in description.states:
-            return "its machine is gone"
-        if (at := replacement_overtakes_at(rec)) and rec.now >= at:
-            return "its pods or volumes have not left since the fence"
-        unsupported = description and description.known and not self.is_supported(description)
-        return "no driver can reboot it" if unsupported else ""
-
-    def skipped_until(self, rec: NodeReconciliation) -> datetime | None:
-        return min((at + timedelta(days=1) for at in self._in_last_day(rec)), default=None)
-
-    def needs_cordon(self, node: Node) -> bool:
-        return node.ready == "True"
-
     def call(self, driver: Driver, request: Request) -> None:
         driver.reboot(request)
 
-    def next_step_at(self, rec: NodeReconciliation) -> datetime | None:
-        if (attempt := rec.status.requested(self.action)) is None:
-            return None
-        healthy_since_then = timedelta(seconds=rec.status.healthy_seconds - attempt.healthy_seconds)
-        return rec.snapshot.restated(attempt.requested_at) + healthy_since_then + rec.waits.reboot_grace
+    def follow(self, facts: Facts, progress: Progress) -> Move:
+        """End once the machine has restarted. A provider may reset it minutes after it accepted the call."""
+        node = facts.node
+        if not (node and progress.started_at) or progress.ended_at:
+            return NO_MOVE
+        has_restarted = node.boot_id != progress.boot_id if progress.boot_id else node.ready != "True"
+        if has_restarted or facts.now >= (gives_up_at := progress.started_at + facts.policy.stable_after):
+            ended = progress.replace(ended_at=facts.now, restarted_at=facts.now if has_restarted else None)
+            return Move(progress={self.action: ended})
+        return Move(look_at=(gives_up_at,))
 
-    def _in_last_day(self, rec: NodeReconciliation) -> list[datetime]:
+    def standing(self, facts: Facts) -> str:
+        course = next((each for each in facts.courses if each.requested(self.action)), None)
+        done = "Rebooted in a dry run" if facts.dry_run else "Rebooted"
+        return f"{done}, but {course.described}." if course else ""
+
+    def _in_last_day(self, facts: Facts) -> list[datetime]:
         return [
             it.requested_at
-            for incident in rec.snapshot.history(rec.incident.target_uid)
+            for incident in facts.cluster.history(facts.incident.target_uid)
             for it in incident.status.actions
-            if it.action is self.action and it.not_refused and rec.now - it.requested_at < timedelta(days=1)
+            if it.action is self.action and it.not_refused and facts.now - it.requested_at < DAY
         ]

@@ -1,32 +1,47 @@
 """The replacement: the machine is destroyed. It has worked if a successor stays able to run pods."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from autoheal.config.budget import Costs
 from autoheal.config.nodes import Policy
-from autoheal.nodes import attempts
-from autoheal.nodes.jobs import DeleteNodeIfGone
-from autoheal.nodes.model import Node
-from autoheal.nodes.reconciliation import NodeReconciliation
-from autoheal.nodes.steps import successors
-from autoheal.nodes.steps.base import Failed, InProgress, Stabilizing, Step, Succeeded, Verdict
+from autoheal.nodes.observe.facts import Course, Facts, News
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.questions import DeleteNodeIfGone, Need
+from autoheal.nodes.steps import aftermath, calls, successors
+from autoheal.nodes.steps.base import DriverStep
+from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move, Stabilizing, Working
 from autoheal.plugin import Driver, Machine, Refused, Request
+from autoheal.records.actions import Action
 from autoheal.records.base import show_duration, show_time
-from autoheal.records.incident import Action, Attempt, Phase, Successor
+from autoheal.records.incident import Attempt, Phase
+from autoheal.records.progress import Progress, Successor
 
-Judged = tuple[NodeReconciliation, Verdict]
+NODE_DELETED = News(
+    "NodeDeleted", "Its machine is gone and its Lease is stale, so the Node was deleted.", "NodeDeleted"
+)
 
 
-class Replace(Step):
+class Replace(DriverStep):
     action = Action.REPLACE
     phase = Phase.REPLACING
     destroys_machine = True
-    starts_machine = False
-    may_probe_outage = False
     allowed_on_control_plane = False
 
     def wait(self, policy: Policy) -> timedelta | None:
         return policy.replace_after
+
+    def why_skipped(self, facts: Facts, course: Course) -> str:
+        return "replaceAfter is never" if course.waits.replace_after is None else ""
+
+    def taken_until(self, facts: Facts, course: Course) -> datetime | None:
+        return _deadline(facts) if facts.status.progress(self.action).started_at else None
+
+    def needs_cordon(self, node: Node) -> bool:
+        return True
+
+    def needs_drain(self, node: Node) -> bool:
+        return True
 
     def cost(self, costs: Costs) -> int:
         return costs.replace
@@ -34,94 +49,123 @@ class Replace(Step):
     def capability(self, machine: Machine) -> bool | Refused:
         return machine.can_replace
 
-    def why_skipped(self, rec: NodeReconciliation) -> str:
-        return "replaceAfter is never" if rec.waits.replace_after is None else ""
-
-    def needs_cordon(self, node: Node) -> bool:
-        return True
-
     def call(self, driver: Driver, request: Request) -> None:
         driver.replace(request)
 
-    def next_step_at(self, rec: NodeReconciliation) -> datetime | None:
-        attempt = rec.status.requested(self.action)
-        return _deadline(rec, attempt) if attempt else None
+    def started_by(self, facts: Facts) -> Attempt | None:
+        """A power-off that has cost the Node is a replacement too."""
+        status = facts.status
+        has_destroyed = status.machine.power_off_destroys and status.left_off and status.vanished_at
+        return status.requested(self.action) or (status.last_call if has_destroyed else None)
 
-    def verify(self, rec: NodeReconciliation, attempt: Attempt) -> Judged:
+    def follow(self, facts: Facts, progress: Progress) -> Move:
+        attempt = facts.status.call_of(progress)
+        if attempt is None or facts.dry_run:
+            return NO_MOVE
+        removal = facts.answers.value(DeleteNodeIfGone)
+        move = Move(news=(NODE_DELETED,)) if removal and removal.node_deleted else NO_MOVE
         # Until the provider has answered, it may still refuse.
-        if rec.status.never_ready and (attempt.answered_at or not rec.node) and not rec.status.failed_at:
-            rec = attempts.count_against_pool(rec, attempt, "The node never became healthy")
-        if _needs_no_successor(rec, attempt):
-            # The pods of a Ready node need a place, so it keeps its slot while a new node may still come.
-            if not attempt.was_ready or rec.now >= _deadline(rec, attempt):
-                return rec, Succeeded("The machine is gone; its provider adds capacity when that is needed.")
-            rec = rec.with_requeue(_deadline(rec, attempt))
-        if successors.is_unproven(rec, attempt):
-            rec = rec.with_status(successor=None)
-        if not rec.status.successor and (node := successors.find(rec, attempt)):
-            rec = rec.with_status(successor=Successor(name=node.name, uid=node.uid))
-            rec = rec.with_entry("SuccessorJoined", f"Node {node.name} has joined as the successor.")
-        if rec.status.successor:
-            return _follow_successor(rec, attempt, rec.status.successor)
-        return _await_successor(rec, attempt)
+        if facts.status.never_ready and (attempt.answered_at or not facts.node) and not progress.failure:
+            move += calls.count_against_pool(facts, attempt, "The node never became healthy")
+        move += _judge(facts.after(move.progress), attempt)
+        return move + aftermath.name_stranded_claims(facts.after(move.progress), move.verdict)
 
 
-def _deadline(rec: NodeReconciliation, attempt: Attempt) -> datetime:
-    return rec.snapshot.restated(attempt.requested_at) + rec.policy.replace_timeout
+def _judge(facts: Facts, attempt: Attempt) -> Move:
+    move, progress = NO_MOVE, facts.status.progress(Action.REPLACE)
+    if successors.none_is_needed(facts, attempt):
+        have_a_place, move = aftermath.pods_have_a_place(facts)
+        # The pods of a Ready node need a place, so it keeps its slot while a new node may still come.
+        if have_a_place and (not attempt.was_ready or facts.now >= _deadline(facts)):
+            message = "The machine is gone; its provider adds capacity when that is needed."
+            return Move(Ended(Phase.REPLACED, message, success_of=attempt))
+        move += Move(look_at=(_deadline(facts),))
+    if progress.successor:
+        return move + _follow_successor(facts, attempt, progress.successor)
+    if node := successors.find(facts, attempt):
+        joined = Move(news=(News("SuccessorJoined", f"Node {node.name} has joined as the successor."),))
+        return move + joined + _follow_successor(facts, attempt, Successor(name=node.name, uid=node.uid))
+    return move + _await_successor(facts, attempt)
 
 
-def _needs_no_successor(rec: NodeReconciliation, attempt: Attempt) -> bool:
-    """Tell whether the old Node's being gone is enough, because its pool refills only on demand."""
-    if rec.node or attempt.refills or successors.failed_when_new(rec.incident, rec.policy):
-        return False
-    newest = successors.newest_in_pool(rec)
-    return not (newest and (newest.joining or newest.node.startup_taint))  # that would suggest a bad image
-
-
-def _await_successor(rec: NodeReconciliation, attempt: Attempt) -> Judged:
-    node, deadline = rec.node, _deadline(rec, attempt)
-    nothing_to_check = successors.machine_gone_at(rec, attempt) and (not node or node.ready == "True")
-    if not (nothing_to_check or rec.config.dry_run):
-        rec = rec.with_poll(DeleteNodeIfGone(attempt), rec.results.machine_checked_at, attempt.requested_at)
-    rec = rec.with_requeue(*successors.proof_times(rec, attempt))
-    unusable = successors.why_unusable(rec, attempt)
+def _await_successor(facts: Facts, attempt: Attempt) -> Move:
+    node, deadline, progress = facts.node, _deadline(facts), facts.status.progress(Action.REPLACE)
+    move = Move(look_at=tuple(successors.proof_times(facts, attempt)))
+    nothing_to_check = successors.machine_gone_at(facts) and (not node or node.ready == "True")
+    if not (nothing_to_check or facts.config.dry_run):
+        question = DeleteNodeIfGone(attempt.provider, attempt.machine_id)
+        move += Move(needs=(Need(question, min(progress.started_at or facts.now, facts.now), facts.backoff),))
+    removal, unplaced = facts.answers.value(DeleteNodeIfGone), aftermath.without_place(facts)
+    problem = node and ((removal and removal.problem) or facts.answers.retry.problem)
+    details = "".join(
+        f" {each}" for each in (problem, unplaced, successors.why_unusable(facts, attempt)) if each
+    )
     # After the API server was away, a successor gets settleTime to report that it is Ready.
-    give_up_at = max(deadline, rec.snapshot.unbroken_since + rec.policy.settle)
-    if rec.status.failed_at or rec.now >= give_up_at:
+    give_up_at = max(deadline, facts.cluster.unbroken_since + facts.policy.settle)
+    may_have_a_place = successors.none_is_needed(facts, attempt) and not unplaced
+    if progress.failure or (facts.now >= give_up_at and not may_have_a_place):
         missing = "The old node is still there" if node else "No healthy successor joined"
-        waited = show_duration(rec.policy.replace_timeout)
-        cause = f"{missing} {waited} after the replacement was requested.{unusable}"
-        return rec, Failed("ReplaceTimeout", cause)
+        cause = (
+            f"{missing} {show_duration(facts.policy.replace_timeout)} after the replacement was requested."
+        )
+        return move + Move(Failed("ReplaceTimeout", cause + details, attempt))
     awaited = "the old machine to be removed" if node else "a successor to join"
-    problem = f" {rec.results.problem}" if node and rec.results.problem else ""
-    message = f"Waiting for {awaited}, until {show_time(deadline)}.{problem}{unusable}"
-    return rec.with_requeue(give_up_at), InProgress(message)
+    message = f"Waiting for {awaited}, until {show_time(deadline)}.{details}"
+    return move + Move(Working(Phase.REPLACING, message), look_at=(give_up_at,))
 
 
-def _follow_successor(rec: NodeReconciliation, attempt: Attempt, successor: Successor) -> Judged:
-    name, policy, observed = successor.name, rec.policy, rec.snapshot.observations.get(successor.uid)
+def _follow_successor(facts: Facts, attempt: Attempt, successor: Successor) -> Move:
+    name, policy, observed = successor.name, facts.policy, facts.cluster.observations.get(successor.uid)
     if successor.marked and not (observed and observed.node.healthy):
-        return rec, Succeeded(f"Replaced by {name}, which another tool has since taken down.", proven=False)
+        return Move(Ended(Phase.REPLACED, f"Replaced by {name}, which another tool has since taken down."))
     if observed is None:
-        return rec, Failed("SuccessorFailed", f"The successor, {name}, was deleted.")
-    if successors.is_usable(rec, observed.node):
-        times = (observed.since, observed.tainted_until, attempt.requested_at, successor.healthy_since)
-        since = max(filter(None, times))
-        successor = successor.replace(healthy_since=since, marked=bool(observed.node.other_tool))
-        rec = rec.with_status(successor=successor)
-        stable_at = rec.snapshot.restated(since) + policy.stable_after
-        if rec.now >= stable_at:
-            down = show_duration(since - rec.status.unhealthy_since)
-            return rec, Succeeded(f"Replaced by {name}, in {down}.")
-        message = f"{name} must stay healthy until {show_time(stable_at)}."
-        return rec.with_requeue(stable_at), Stabilizing(message)
-    if observed.node.healthy:  # it takes no pods any more
-        return _await_successor(rec.with_status(successor=None), attempt)
+        return _with_successor(facts, None) + Move(
+            Failed("SuccessorFailed", f"The successor, {name}, was deleted.", attempt)
+        )
     # A short fault is forgiven, but a successor that only ever flaps must not keep its pool's slot for good.
-    give_up_at = attempt.requested_at + policy.replace_timeout + policy.stable_after
-    give_up_at = max(give_up_at, rec.snapshot.unbroken_since + policy.settle)
-    dead_at = min(observed.watched_since + policy.settle, give_up_at)
-    if rec.now >= dead_at:
-        return rec, Failed("SuccessorFailed", f"The successor, {name}, turned unhealthy.")
-    rec = rec.with_status(successor=successor.replace(healthy_since=None)).with_requeue(dead_at)
-    return rec, InProgress(f"The successor, {name}, is unhealthy.")
+    give_up_at = max(_deadline(facts) + policy.stable_after, facts.cluster.unbroken_since + policy.settle)
+    if successors.is_usable(facts, observed.node):
+        started_at = facts.status.progress(Action.REPLACE).started_at
+        since = max(
+            filter(None, (observed.since, observed.tainted_until, started_at, successor.healthy_since))
+        )
+        move = _with_successor(
+            facts, successor.replace(healthy_since=since, marked=bool(observed.node.other_tool))
+        )
+        return move + _await_stability(facts, attempt, observed.node, since, give_up_at)
+    if observed.node.healthy:  # it takes no pods any more
+        move = _with_successor(facts, None)
+        return move + _await_successor(facts.after(move.progress), attempt)
+    if facts.now >= (dead_at := min(observed.watched_since + policy.settle, give_up_at)):
+        failed = Failed("SuccessorFailed", f"The successor, {name}, turned unhealthy.", attempt)
+        return _with_successor(facts, None) + Move(failed)
+    waiting = Move(Working(Phase.REPLACING, f"The successor, {name}, is unhealthy."), look_at=(dead_at,))
+    return _with_successor(facts, successor.replace(healthy_since=None)) + waiting
+
+
+def _await_stability(
+    facts: Facts, attempt: Attempt, node: Node, since: datetime, give_up_at: datetime
+) -> Move:
+    if facts.now < (stable_at := since + facts.policy.stable_after):
+        return Move(
+            Stabilizing(f"{node.name} must stay healthy until {show_time(stable_at)}."), look_at=(stable_at,)
+        )
+    ended = Ended(
+        Phase.REPLACED, f"Replaced by {node.name}, in {show_duration(since - facts.status.unhealthy_since)}."
+    )
+    taint = successors.new_taint(attempt, node)
+    have_a_place, move = aftermath.pods_have_a_place(facts) if taint else (True, NO_MOVE)
+    if have_a_place:
+        return Move(replace(ended, success_of=attempt))
+    doubt = f"Node {node.name} has joined, but its taint {taint} may keep pods off it."
+    if (unplaced := aftermath.without_place(facts)) and facts.now >= give_up_at:
+        return move + Move(Failed("ReplaceTimeout", f"{doubt} {unplaced}", attempt))
+    return move + Move(Stabilizing(f"{doubt} {unplaced}".strip()), look_at=(give_up_at,))
+
+
+def _with_successor(facts: Facts, successor: Successor | None) -> Move:
+    return Move(progress={Action.REPLACE: facts.status.progress(Action.REPLACE).replace(successor=successor)})
+
+
+def _deadline(facts: Facts) -> datetime:
+    return (facts.status.progress(Action.REPLACE).started_at or facts.now) + facts.policy.replace_timeout

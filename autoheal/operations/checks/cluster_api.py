@@ -7,12 +7,12 @@ from autoheal.config.model import Config
 from autoheal.kube.client import Client, Json
 from autoheal.kube.connect import connect
 from autoheal.kube.resources import Resource
-from autoheal.nodes.distributions import CLUSTER_API_OWNER
+from autoheal.nodes.observe.distributions import CLUSTER_API_OWNER
 from autoheal.operations.checks.access import is_allowed
 from autoheal.operations.checks.coverage import Described
 from autoheal.operations.checks.finding import Finding, Level
 from autoheal.operations.rbac import Permission
-from autoheal.records.incident import Action
+from autoheal.records.actions import Action
 from autoheal.wording import some
 
 _GROUP = "cluster.x-k8s.io"

@@ -7,17 +7,19 @@ from dataclasses import dataclass
 
 from autoheal.config.nodes import Nodes
 from autoheal.errors import Failure
-from autoheal.nodes import distributions
-from autoheal.nodes.drivers import describe_node
-from autoheal.nodes.jobs import Capability, Description
-from autoheal.nodes.ladder import LADDER
-from autoheal.nodes.model import Node, node_ref
+from autoheal.nodes.effects.drivers import Evidence, describe_node
+from autoheal.nodes.observe import distributions
+from autoheal.nodes.observe.membership import Membership
+from autoheal.nodes.observe.node import Node, node_ref
+from autoheal.nodes.questions import Capability, Description
+from autoheal.nodes.steps.ladder import LADDER
 from autoheal.operations.checks.finding import Finding, Level
 from autoheal.plugin import Driver, Machine, MachineState, NodeRef
-from autoheal.records.incident import MACHINE_ACTIONS, Action
+from autoheal.records.actions import MACHINE_ACTIONS, Action
 from autoheal.wording import some
 
 GIVE_UP_AFTER = 10
+MAIN_STEPS = (Action.REBOOT, Action.REPLACE)  # the others are off until the config sets them
 _AT_ONCE = 4  # the provider's rate limit is shared with the cluster's other controllers
 
 Described = Sequence[tuple[Node, Description]]
@@ -31,12 +33,10 @@ class Cover:
     provider: str = ""
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Row:
     pool: str
-    reboot: Cover
-    replace: Cover
-    fence: Cover
+    covers: Mapping[Action, Cover]  # of each step that a driver carries out
     nodes: int
 
 
@@ -44,7 +44,7 @@ class _Sparing(Driver):
     """Stops asking a provider that keeps failing, or each node would wait out a timeout."""
 
     def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+        self._driver, self.sees_opt_outs = driver, driver.sees_opt_outs
         self._failures = 0
 
     def describe(self, node: NodeRef) -> Machine | None:
@@ -64,8 +64,10 @@ def describe_all(drivers: Mapping[str, Driver], nodes: Sequence[Node], config: N
     sparing = {label: _Sparing(driver) for label, driver in drivers.items()}
 
     def ask(node: Node) -> tuple[Node, Description]:
-        wanted = _steps(node, config)
-        return node, describe_node(sparing, node_ref(node.record()), node.policy) if wanted else Description()
+        if not _steps(node, config):
+            return node, Description()
+        as_said = Evidence(found_by=drivers)  # a wrong Gone is what we look for
+        return node, describe_node(sparing, node_ref(node.record()), node.policy, as_said)
 
     with ThreadPoolExecutor(_AT_ONCE) as workers:
         return list(workers.map(ask, nodes))
@@ -78,16 +80,14 @@ def rows(described: Described, config: Nodes) -> list[Row]:
         is_on = action in _steps(node, config) and not _has_no_machine(node, found)
         return _cover(found.capabilities.get(action)) if is_on else Cover("off")
 
-    kinds = Counter(
-        (
-            node.pool,
-            cover(node, found, Action.REBOOT),
-            cover(node, found, Action.REPLACE),
-            cover(node, found, Action.FENCE),
-        )
-        for node, found in described
-    )
-    return sorted(Row(*kind, count) for kind, count in kinds.items())
+    steps = sorted(
+        MACHINE_ACTIONS, key=lambda action: action not in MAIN_STEPS
+    )  # the rows are sorted by them
+    kinds = Counter((node.pool, tuple(cover(node, found, it) for it in steps)) for node, found in described)
+    return [
+        Row(pool, dict(zip(steps, covers, strict=True)), count)
+        for (pool, covers), count in sorted(kinds.items())
+    ]
 
 
 def to_repair(described: Described, config: Nodes) -> Described:
@@ -125,6 +125,21 @@ def findings(described: Described, config: Nodes, labels: Sequence[str]) -> list
         result += [Finding(Level.WARNING, f"{label} would act on no node") for label in idle]
     covered = Finding(Level.OK, f"every step has a driver, on all {len(wanted)} nodes to repair")
     return (result or [covered]) + notes
+
+
+def shared_machines(nodes: Sequence[Node]) -> list[Finding]:
+    members = Membership()
+    for node in nodes:
+        members.add(node)
+    names: dict[str, set[str]] = defaultdict(set)
+    for node in nodes:
+        for key in members.sharing(node).values():
+            names[key].add(node.name)
+    fix = "none of them is repaired until you delete the Node that is not in use"
+    return [
+        Finding(Level.PROBLEM, f"{some(sorted(sharing))}: one machine, with the {key}: {fix}")
+        for key, sharing in names.items()
+    ]
 
 
 def without_pool(described: Described, config: Nodes) -> list[Finding]:
@@ -191,3 +206,7 @@ def _gaps(node: Node, found: Description, steps: list[Action]) -> Iterator[Findi
             )
         elif capability.refusal:
             yield Finding(level, f"{capability.provider} refuses: {capability.refusal}")
+        elif (
+            action is Action.FENCE and capability.machine and (loss := capability.machine.power_off_destroys)
+        ):
+            yield Finding(Level.WARNING, f"a fence counts as a replacement, because {loss}")

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from autoheal.nodes import distributions
-from autoheal.nodes.model import Node
+from autoheal.nodes.observe import distributions
+from autoheal.nodes.observe.node import Node
 from autoheal.operations.checks.finding import Finding, Level
 from autoheal.wording import some
 

@@ -9,8 +9,9 @@ from autoheal.errors import Failure
 from autoheal.kube.client import Client, Json
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import CRDS, SELF_REVIEWS
-from autoheal.nodes import gates
-from autoheal.nodes.listing import list_nodes
+from autoheal.nodes.effects.gates import ask
+from autoheal.nodes.effects.listing import list_nodes
+from autoheal.nodes.holds import gates
 from autoheal.operations.checks import apps, cluster_api, coverage, platforms
 from autoheal.operations.checks.access import is_allowed
 from autoheal.operations.checks.finding import Finding, Level
@@ -20,7 +21,6 @@ from autoheal.records.base import API_VERSION
 from autoheal.records.crds import definitions
 from autoheal.wording import some
 
-_SEE_OPT_OUTS = {"karpenter", "cluster-api"}  # on a NodeClaim or a Machine
 _INSTALL_CRDS = "upgrade the chart, or run `autoheal crds | kubectl apply -f -`"
 
 
@@ -38,10 +38,6 @@ def check_config(subject: Subject) -> Iterator[Finding]:
         yield Finding(Level.WARNING, "valid, but dryRun is true: repairs are only reported")
     else:
         yield Finding(Level.OK, "valid")
-    drivers = [provider.driver for provider in subject.config.providers]
-    for index, driver in enumerate(drivers):
-        if driver in _SEE_OPT_OUTS and not _SEE_OPT_OUTS.issuperset(drivers[:index]):
-            yield Finding(Level.WARNING, f"list {driver} first in providers, or its opt-outs may be missed")
 
 
 def check_crds(subject: Subject) -> Iterator[Finding]:
@@ -81,11 +77,18 @@ def check_rbac(subject: Subject) -> Iterator[Finding]:
 
 def check_gates(subject: Subject) -> Iterator[Finding]:
     for gate in subject.config.nodes.all_gates:
-        answer = gates.ask(gate)
+        answer = ask(gate)
         if answer.error:
             yield Finding(Level.PROBLEM, f"{gate.name} cannot be queried: {answer.error}")
         elif found := [series for each in answer.series.values() for series in each]:
-            yield Finding(Level.WARNING, f"{gate.name} is closed now: its query returns {some(found)}")
+            closed = f"{gate.name} is closed now: its query returns {some(found)}"
+            nodes = list_nodes(subject.client, subject.config.nodes) if gate.node_label else []
+            if not gates.of_no_node(answer, {each.name for each in nodes}):
+                yield Finding(Level.WARNING, f"{closed}. That holds {some(sorted(answer.series))}")
+            elif gate.node_label:
+                yield Finding(Level.WARNING, f"{closed}. {gates.names_no_node(gate)}")
+            else:
+                yield Finding(Level.WARNING, f"{closed}. With no nodeLabel, that holds every node")
         else:
             yield Finding(Level.OK, f"{gate.name} is open now")
 
@@ -127,6 +130,7 @@ def run_checks(subject: Subject, drivers: Mapping[str, Driver]) -> Report:
         described = coverage.describe_all(drivers, nodes, config)
         report.pools = coverage.rows(described, config)
         yield from coverage.findings(described, config, list(drivers))
+        yield from coverage.shared_machines(nodes)
         yield from coverage.without_pool(described, config)
         if drivers:
             yield from platforms.findings(node for node, _ in coverage.to_repair(described, config))

@@ -15,7 +15,7 @@ def general(configs: Sequence[Config]) -> Iterator[str]:
     yield "Saved time is an upper bound. It assumes that the first step cures the node."
     yield f"A step is likely needless if the node came back anyway within {within}."
     yield "A real reboot can cure a node, so there may be fewer replacements."
-    yield "Every step can be done, takes no time, and is not blocked by a pod."
+    yield "Every step can be done, takes no time, and no pod or local data blocks it."
     yield from dict.fromkeys(sentence for each in configs for sentence in _not_tried(each))
 
 

@@ -8,8 +8,8 @@ from itertools import cycle
 
 from autoheal.config.nodes import Nodes
 from autoheal.errors import BadInput
-from autoheal.nodes.distributions import POOL_ANNOTATIONS, POOL_KEYS, ZONE_LABELS
-from autoheal.nodes.model import LONG_AGO
+from autoheal.nodes.observe.distributions import POOL_ANNOTATIONS, POOL_KEYS, ZONE_LABELS
+from autoheal.nodes.observe.node import LONG_AGO
 from autoheal.operations.replay.assumptions import selector_keys, unknown_labels
 from autoheal.operations.replay.fault_file import FaultFile, FaultRow
 from autoheal.operations.replay.past import Change, Condition, Label, Past, Span, node_changes

@@ -3,17 +3,17 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from autoheal.config.nodes import Nodes
 from autoheal.errors import BadInput, Failure
-from autoheal.nodes import distributions, marks
-from autoheal.nodes.taints import Taint
+from autoheal.nodes.observe import distributions, marks
+from autoheal.nodes.observe.taints import Taint
+from autoheal.operations.replay import coverage
 from autoheal.operations.replay.assumptions import selector_keys, unknown_labels
 from autoheal.operations.replay.lives import changes_of_lives
 from autoheal.operations.replay.past import Change, Condition, Cordon, Label, Past, Span
-from autoheal.operations.replay.series import Query, Run, SeriesReader, quoted
-from autoheal.records.base import show_duration
+from autoheal.operations.replay.series import STEP_SECONDS, Query, Run, SeriesReader, quoted, time_of
 from autoheal.wording import some
 
 CONDITIONS, CORDONS, TAINTS = (
@@ -45,34 +45,55 @@ _SAMPLED_TIMES = 100
 
 def past_from_prometheus(reader: SeriesReader, config: Nodes, progress: Callable[[float], None]) -> Past:
     label_keys = _label_keys(config)
-    queries = _queries(config, label_keys)
-    points = max(1, SAMPLES_PER_QUERY // (_count_series_of_one_cluster(reader) * len(_watched(config))))
-    runs: dict[str, list[Run]] = {}
-    for query in queries:
-        runs[query.metric] = reader.runs(
-            query, points, lambda share: progress((len(runs) + share) / len(queries))
-        )
-        if not any(each.labels.get("condition") == "Ready" for each in runs[CONDITIONS]):
-            cause = f"Prometheus has no {CONDITIONS} for that time, so there is nothing to replay"
-            raise Failure(f"{cause}: check that it scrapes kube-state-metrics, and check --selector")
-    ready = [each for each in runs[CONDITIONS] if each.labels["condition"] == "Ready"]
-    last_asked = datetime.fromtimestamp(reader.times[-1], UTC)
+    runs = _read(reader, config, label_keys, progress)
+    ready = _ready(runs[CONDITIONS])
+    first_asked, last_asked = time_of(reader.asked[0]), time_of(reader.asked[-1])
     since, until = min(each.start for each in ready), max(each.end or last_asked for each in ready)
+    with_data = range(int(since.timestamp()), int(until.timestamp()) + 1, STEP_SECONDS)
+    _count_series_of_one_cluster(reader, with_data)  # a sample of the whole time may have missed this part
     data_ends_at = None if any(each.end is None for each in ready) else until
     changes = sorted(_changes(runs, label_keys, data_ends_at), key=lambda each: each.at)
-    if not runs[CORDONS] and reader.count(Query(CORDONS), _sample(reader.times)).series:
+    if not runs[CORDONS] and reader.count(Query(CORDONS), _sample(with_data)):
         del runs[CORDONS]  # it is exported, and no node was cordoned
     known_labels = {key for each in changes if each.node for key in each.node["metadata"]["labels"]}
     assumptions = [
         "The data is read once a minute, so shorter faults may be missed.",
-        *_gaps(ready),
+        *coverage.shortened((since, until), (first_asked, last_asked)),
+        *coverage.gaps(ready, since, until),
         *(f"There is no {name}, so {effect}." for name, effect in WITHOUT.items() if runs.get(name) == []),
+        *(
+            f"There is no {name} {when}, so {WITHOUT[name]} then."
+            for name in (LABELS, CREATED)  # each node has these at all times
+            for when in coverage.lacking(runs[name], ready, since, until)
+        ),
         *_untried_conditions(config, runs[CONDITIONS]),
         *(_no_pools(config, known_labels) if runs[LABELS] else ()),
         *unknown_labels(config, known_labels),
-        *(f"Prometheus warns that data may be missing: {each}" for each in sorted(reader.warnings)[:1]),
     ]
     return Past(changes=changes, since=since, until=until, steps_until=until, assumptions=assumptions)
+
+
+def _read(
+    reader: SeriesReader, config: Nodes, label_keys: Mapping[str, str], progress: Callable[[float], None]
+) -> dict[str, list[Run]]:
+    """Return the runs of each metric, all for the same time."""
+    queries = _queries(config, label_keys)
+    series = _count_series_of_one_cluster(reader, reader.times) * len(_watched(config))
+    runs: dict[str, list[Run]] = {}
+    for query in queries:
+        runs[query.metric] = reader.runs(
+            query,
+            max(1, SAMPLES_PER_QUERY // series),
+            lambda share: progress((len(runs) + share) / len(queries)),
+        )
+        if not _ready(reader.within_times(runs[CONDITIONS])):
+            cause = f"Prometheus has no {CONDITIONS} for that time, so there is nothing to replay"
+            raise Failure(f"{cause}: check that it scrapes kube-state-metrics, and check --selector")
+    return {metric: reader.within_times(found) for metric, found in runs.items()}
+
+
+def _ready(conditions: list[Run]) -> list[Run]:
+    return [each for each in conditions if each.labels.get("condition") == "Ready"]
 
 
 def _watched(config: Nodes) -> list[str]:
@@ -111,9 +132,9 @@ def _sample(times: range) -> range:
     return times[:: -max(1, len(times) // _SAMPLED_TIMES)][::-1]
 
 
-def _count_series_of_one_cluster(reader: SeriesReader) -> int:
+def _count_series_of_one_cluster(reader: SeriesReader, times: range) -> int:
     """Return the most series that Ready had at once. Refuse a store in which several clusters match."""
-    found = reader.count(Query(CONDITIONS, CLUSTER_LABELS, 'condition="Ready"'), _sample(reader.times)).series
+    found = reader.count(Query(CONDITIONS, CLUSTER_LABELS, 'condition="Ready"'), _sample(times))
     for label in CLUSTER_LABELS:
         # A Prometheus that collects other clusters often leaves its own without the label.
         seen = {(at, each.metric.get(label, "")) for each in found for at, _ in each.values}
@@ -151,20 +172,6 @@ def _facts(
     if metric == ROLES:
         return [Label(f"node-role.kubernetes.io/{labels.get('role', '')}", "")]
     return [Label(label_keys[name], value) for name, value in labels.items() if name in label_keys]
-
-
-def _gaps(ready: list[Run]) -> Iterator[str]:
-    """Tell of the times with no data on any node."""
-    first, *rest = sorted(ready, key=lambda each: each.start)
-    covered_until, gaps = first.end, []
-    for run in rest:
-        if covered_until is None:
-            break
-        gaps += [run.start - covered_until] if run.start > covered_until else []
-        covered_until = run.end and max(run.end, covered_until)
-    if gaps:
-        total = show_duration(sum(gaps, timedelta()))
-        yield f"Gaps in the data, {total} in all, count as neither health nor a fault."
 
 
 def _untried_conditions(config: Nodes, runs: list[Run]) -> Iterator[str]:

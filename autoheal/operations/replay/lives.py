@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
 
-from autoheal.nodes.faults import FOREVER
-from autoheal.nodes.model import LONG_AGO
+from autoheal.nodes.observe.faults import FOREVER
+from autoheal.nodes.observe.node import LONG_AGO
 from autoheal.operations.replay.past import Change, Span, node_changes
 from autoheal.operations.replay.series import Run
 

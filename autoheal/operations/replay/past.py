@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from autoheal.nodes.taints import Taint
+from autoheal.nodes.observe.taints import Taint
 from autoheal.records.base import format_time
 
 Json = dict[str, Any]

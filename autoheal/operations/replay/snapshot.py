@@ -8,11 +8,12 @@ from functools import cached_property
 from autoheal.budget import account as accounts
 from autoheal.budget.store import BLANK
 from autoheal.config.model import Config
-from autoheal.nodes import gates, outage
-from autoheal.nodes.model import Node
-from autoheal.nodes.observations import Observation, Observations
-from autoheal.nodes.snapshot import NodeSnapshot
-from autoheal.nodes.vanished import VanishedNodes
+from autoheal.nodes.observe import outage
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.observations import Observation, Observations
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.nodes.observe.vanished import VanishedNodes
+from autoheal.nodes.questions import OPEN
 from autoheal.records.incident import NodeIncident
 from autoheal.records.retention import KEPT_IF_ACTED
 
@@ -22,9 +23,8 @@ _CACHED = [name for name, member in vars(NodeSnapshot).items() if isinstance(mem
 class RunningSnapshot(NodeSnapshot):
     def __init__(self, config: Config, now: datetime) -> None:
         self._reader, self._vanished = Observations(), VanishedNodes(config)
-        open_gates = dict.fromkeys(config.nodes.all_gates, gates.OPEN)
+        open_gates = dict.fromkeys(config.nodes.all_gates, OPEN)
         super().__init__(config, now, self._reader, self._vanished, (), BLANK, open_gates)
-        self._pool_sizes: Counter[str] = Counter()
         self._census: outage.Census = Counter()
         self._counted: dict[str, outage.Census] = {}  # each node's part of the census
 
@@ -32,14 +32,11 @@ class RunningSnapshot(NodeSnapshot):
         """Move to `now`, and return the nodes that were deleted. `touched` also names the `changed` ones."""
         self.now, self.budget_queue = now, False
         before = {uid: self.observations.pop(uid) for uid in touched if uid in self.observations}
-        self._pool_sizes.subtract(each.node.pool for each in before.values())
         self._reader.by_uid = before  # so that it reads only these nodes
         self._reader.read(changed, now, watched=True)
         self.observations.update(self._reader.by_uid)
-        self._pool_sizes.update(each.node.pool for each in self._reader.by_uid.values())
         for name in _CACHED:
             vars(self).pop(name, None)
-        self.pool_sizes = self._pool_sizes
         if self._reader.departed or self._vanished.missing:
             self._vanished.update(self._reader.departed, self.observations, (), now)
         account = self.account.replace(limit=self.config.budget.limit_for(len(self.observations)))
@@ -48,14 +45,14 @@ class RunningSnapshot(NodeSnapshot):
 
     def track_outages(self, uids: Iterable[str]) -> None:
         """Count these nodes again, and begin or end outages."""
-        window, rules = self.config.budget.window, self.config.nodes.outage
+        config, rules = self.config, self.config.nodes.outage
         for uid in uids:
             observed = self.observations.get(uid)
             counted = [observed] if observed and (observed.node.healthy or not observed.node.parked) else []
             self._census.subtract(self._counted.get(uid, ()))
-            self._counted[uid] = outage.take_census(counted, (), self.now, window)
+            self._counted[uid] = outage.take_census(counted, (), self.now, config)
             self._census.update(self._counted[uid])
-        census = self._census + outage.take_census((), self._vanished.missing.values(), self.now, window)
+        census = self._census + outage.take_census((), self._vanished.missing.values(), self.now, config)
         moved_away = self._vanished.moved_away(self.now)
         self.account = outage.track(self.account, census, moved_away, self.observations, rules, self.now)
 
@@ -65,4 +62,5 @@ class RunningSnapshot(NodeSnapshot):
         for each in self.history(closed.target_uid):
             keep_for = max(flap_window, KEPT_IF_ACTED if each.status.acted else timedelta())
             if each is not closed and (each.status.closed_at or self.now) + keep_for < self.now:
+                self.counted_replacements[each.spec.node.pool].pop(each.name, None)
                 del self.incidents[each.name], self._by_target[each.target_uid][each.name]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from autoheal.nodes.model import Node
+from autoheal.nodes.observe.node import Node
 
 
 @dataclass(slots=True)

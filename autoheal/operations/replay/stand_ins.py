@@ -1,36 +1,47 @@
-"""Stands in for those who answer the policy in a dry run: the driver, the executor and a person."""
+"""Stands in for those who answer the rules: the driver, the cluster, the executor and a person."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
-from autoheal.nodes import attempts, marks
-from autoheal.nodes.faults import seen_condition
-from autoheal.nodes.jobs import Call, Capability, Description, JobResults
-from autoheal.nodes.model import Node
-from autoheal.plugin import Machine, MachineState
-from autoheal.records.incident import Action, Approval, NodeIncident
+from autoheal.nodes.forecast import assumed_description
+from autoheal.nodes.observe import marks
+from autoheal.nodes.observe.faults import seen_condition
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.questions import (
+    Answered,
+    Answers,
+    Call,
+    Describe,
+    LocalData,
+    PodHolds,
+    ReadLocalData,
+    ReadMedik8sLease,
+    ReadPodHolds,
+)
+from autoheal.nodes.steps import calls
+from autoheal.plugin import MachineState
+from autoheal.records.actions import Action
+from autoheal.records.incident import Approval, NodeIncident
+
+_RUNNING, _STOPPED = map(assumed_description, (MachineState.RUNNING, MachineState.STOPPED))
+_NOTHING_HOLDS = {ReadPodHolds: PodHolds(), ReadMedik8sLease: None, ReadLocalData: LocalData()}
+_AFTER_ALL_FAULTS = datetime(8000, 1, 1, tzinfo=UTC)  # so that no approval is ever spent
 
 
-def _can_do_every_step(state: MachineState) -> Description:
-    capability = Capability("replay", Machine(id="assumed", state=state))
-    return Description(dict.fromkeys(Action, capability), frozenset({state}))
-
-
-_RUNNING, _STOPPED = map(_can_do_every_step, (MachineState.RUNNING, MachineState.STOPPED))
-
-
-def job_results(node: Node | None, now: datetime) -> JobResults:
-    """Describe the machine afresh. It runs, unless its cloud has marked it as shut down."""
+def answers(node: Node | None, now: datetime) -> Answers:
+    """Answer afresh. The machine runs, unless its cloud has marked it as shut down."""
     is_off = node and any(each.key == marks.SHUTDOWN_TAINT for each in node.taints)
-    return JobResults(_STOPPED if is_off else _RUNNING, now, was_described=True)
+    heard = {Describe: _STOPPED if is_off else _RUNNING, **_NOTHING_HOLDS}
+    return Answers({kind: Answered(value, now, now, now) for kind, value in heard.items()})
 
 
 def with_approvals(incident: NodeIncident, node: Node) -> NodeIncident:
-    at = incident.status.opened_at
-    approvals = tuple(Approval(action=Action(each), at=at) for each in node.policy.require_approval)
+    approvals = tuple(
+        Approval(action=Action(each), at=_AFTER_ALL_FAULTS) for each in node.policy.require_approval
+    )
     return incident.replace(spec=incident.spec.replace(approvals=approvals))
 
 
 def with_call(incident: NodeIncident, node: Node, call: Call, now: datetime) -> NodeIncident:
     ready = seen_condition({"type": "Ready", "status": node.ready})
-    attempt = attempts.new_attempt(incident, node, call, now).replace(conditions=(ready,))
-    return attempts.with_intent(incident, node, call, attempt)
+    attempt = calls.new_attempt(incident, node, call, now).replace(conditions=(ready,))
+    return calls.with_intent(incident, node, call, attempt)

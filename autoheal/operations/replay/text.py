@@ -9,10 +9,10 @@ from math import ceil
 from autoheal.diagnosis.text.sections import Row, Section, filled
 from autoheal.diagnosis.text.totals import held_rows, hours, labelled, totals_rows
 from autoheal.durations import format_duration
-from autoheal.nodes.ladder import LADDER
+from autoheal.nodes.steps.ladder import LADDER
 from autoheal.operations.replay.report import Comparison, Replay, Scope
+from autoheal.records.actions import MACHINE_ACTIONS
 from autoheal.records.base import show_duration
-from autoheal.records.incident import MACHINE_ACTIONS
 from autoheal.wording import count
 
 BAR_WIDTH, WORST_NODES = 24, 3

@@ -165,9 +165,9 @@ class Conformance:
                 return _described(rig, "a powered-off").state in _OFF
 
             _perform(rig, "power_off")
-            said = self._soon(said_to_be_off)
-            assert said or not is_on(lab.node), "power_off left the machine on"
-            assert said, "describe never said Stopped after power_off, so no fence would be confirmed"
+            was_seen_off = self._soon(said_to_be_off)
+            assert was_seen_off or not is_on(lab.node), "power_off left the machine on"
+            assert was_seen_off, "describe never said Stopped after power_off, so no fence would be confirmed"
             assert not is_on(lab.node), (
                 "describe said that the machine is off while it was on, so its pods could run twice"
             )

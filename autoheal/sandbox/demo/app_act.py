@@ -2,13 +2,14 @@
 
 from autoheal.budget.store import BudgetStore
 from autoheal.kube.client import Json
+from autoheal.kube.resources import DEPLOYMENTS
 from autoheal.records.budget import Spent
 from autoheal.sandbox.argo import Argo
 from autoheal.sandbox.argo_objects import application
 from autoheal.sandbox.demo.act import confirm, expect
 from autoheal.sandbox.git import Repository
 from autoheal.sandbox.stage import Stage
-from autoheal.sandbox.workloads import DEPLOYMENTS, Rival, deployment
+from autoheal.sandbox.workloads import Rival, deployment
 
 APP = "shop"
 _IN_GIT, _RIVAL_WANTS, _HEALS = 3, 5, 4

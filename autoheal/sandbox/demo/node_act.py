@@ -66,7 +66,8 @@ def a_dead_machine_is_replaced(stage: Stage, name: str) -> None:
     stage.fleet.kill(name)
     for pod, host in stage.wait_for(moved_pods, f"the pods of {name} to run elsewhere").items():
         stage.narrator.event(host, "PodMoved", f"Kubernetes runs {pod} here instead", source="cluster")
-    successor = _expect_ending(stage, name, "Replaced", ["reboot", "replace"])["successor"]["name"]
+    status = _expect_ending(stage, name, "Replaced", ["reboot", "replace"])
+    successor = status["steps"]["Replace"]["successor"]["name"]
     expect(f"the Node {name}", "there" if client.find(NODES.path(name)) else "gone", "gone")
     expect("the number of Ready nodes", sum(map(is_ready, client.items(NODES.path()))), MACHINES)
     confirm(

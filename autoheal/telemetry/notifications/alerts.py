@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from autoheal.budget import pools
 from autoheal.records.budget import Alert, AlertCause, BreakerState, Delivery, HealBudget
+from autoheal.records.events import event_named
 from autoheal.records.incident import Phase
 from autoheal.telemetry.notifications import outages
 from autoheal.telemetry.notifications.due import Incident, News, is_still_true, timeline_id
 
 MAX_CAUSES = 200  # of all open alerts together, so that the record stays small
-_GOOD_NEWS = ("NodeRecovered", "NodeReplaced", "OutageEnded", "BreakerClosed")
 
 
 def needs_alert(news: News, budget: HealBudget) -> bool:
-    return news.kind not in _GOOD_NEWS and _lasts(_cause_of(news), news.incident, budget)
+    return not event_named(news.kind).good_news and _lasts(_cause_of(news), news.incident, budget)
 
 
 def key_of(batch: Sequence[News]) -> str:

@@ -9,6 +9,7 @@ from autoheal.config.selector import EVERYTHING, Selector
 from autoheal.records.app_incident import AppEvent, AppIncident, Suspension
 from autoheal.records.base import Entry, Record
 from autoheal.records.budget import Delivery, HealBudget, Sent
+from autoheal.records.events import event_named
 from autoheal.records.holds import Reason
 from autoheal.records.incident import NodeIncident
 from autoheal.telemetry.notifications import outages
@@ -16,9 +17,6 @@ from autoheal.telemetry.notifications import outages
 # An entry can be stored after one with a later time, so recent ones are told apart by their number.
 REMEMBERED_FOR = timedelta(hours=1)
 MAX_REMEMBERED = 200
-_ACTIONS = ("NodeCordoned", "FenceRequested", "RebootRequested", "ReplaceRequested", "AppPaused")
-# Whoever asks to hear of pauses also hears of those that did not work.
-_SENT_AS = {"PauseReverted": "AppPaused", "PatchRefused": "AppPaused"}
 
 
 Incident = NodeIncident | AppIncident
@@ -77,13 +75,12 @@ def timeline_id(record: Record) -> str:
 def _news_of(incident: Incident | None, budget: HealBudget, delivery: Delivery) -> Iterator[News]:
     dry_run = incident is not None and incident.spec.dry_run
     for entry in incident.status.timeline if incident else outages.without_repeats(budget.status.timeline):
+        described = event_named(entry.event)
         if dry_run:
-            event = "DryRun" if entry.event in _ACTIONS else ""
+            event = "DryRun" if described.is_action else ""
         else:
             event = (
-                _SENT_AS.get(entry.event, entry.event)
-                if is_still_true(entry.event, entry.at, incident)
-                else ""
+                (described.sent_as or entry.event) if is_still_true(entry.event, entry.at, incident) else ""
             )
         if event in delivery.since and entry.at > delivery.since[event]:
             yield News(event, entry, timeline_id(incident or budget), incident)
@@ -109,7 +106,9 @@ def is_still_true(event: str, at: datetime, incident: Incident | None) -> bool:
     if isinstance(incident, NodeIncident) and event == "AwaitingApproval":
         # A node that is healthy for a moment needs no approval, but may again, and nobody is asked twice.
         asked = incident.status.approvals_asked[-1:]
-        return incident.is_open and all(each.action not in asked for each in incident.spec.approvals)
+        return incident.is_open and not any(
+            each.action in asked and each.at >= at.replace(microsecond=0) for each in incident.spec.approvals
+        )
     if not isinstance(incident, AppIncident):
         return True
     status = incident.status

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from autoheal.config.model import Config
-from autoheal.config.notifications import EVENTS
-from autoheal.nodes.faults import describe_fault
+from autoheal.nodes.observe.faults import describe_fault
 from autoheal.records.base import one_line, show_duration, show_time
 from autoheal.records.budget import HealBudget, group_name
+from autoheal.records.events import NOTIFIABLE, event_named
 from autoheal.records.holds import without_code
 from autoheal.records.incident import NodeIncident
 from autoheal.telemetry.notifications.due import Incident, News
@@ -23,33 +23,6 @@ LONGEST_FAULT = 120
 LONGEST_MESSAGE = 1000
 LONGEST_TITLE = 250
 
-# The headline, and Apprise's type, which sets a colour or a severity.
-_WORDING = {
-    "AppHeld": ("Self-heal of {} is held", "warning"),
-    "AppPaused": ("Self-heal of {} is paused, because it keeps failing", "warning"),
-    "AwaitingApproval": ("The repair of {} needs an approval", "warning"),
-    "BreakerClosed": ("The circuit breaker is closed again, and repairs resume", "success"),
-    "BreakerLatched": ("The circuit breaker is latched: repairs are stopped until a reset", "failure"),
-    "BreakerOpened": ("The circuit breaker is open: repairs are held", "failure"),
-    "DryRun": ("Dry run: nothing was done to {}", "info"),
-    "FenceFailed": ("{} could not be fenced", "failure"),
-    "FenceRequested": ("Fencing {}", "info"),
-    "Held": ("The repair of {} is held", "warning"),
-    "MachineLeftOff": ("The machine of {} may still be powered off", "warning"),
-    "NodeCordoned": ("{} was cordoned", "info"),
-    "NodeFenced": ("{} was fenced", "warning"),
-    "NodeRecovered": ("{} has recovered", "success"),
-    "NodeReplaced": ("{} was replaced", "success"),
-    "OutageBegan": ("Outage in {}: repairs are held", "failure"),
-    "OutageEnded": ("The outage of {} is over", "success"),
-    "PatchRefused": ("Self-heal of {} could not be paused", "warning"),
-    "PauseReverted": ("Self-heal of {} was paused, but something switched it back on", "warning"),
-    "PoolStopped": ("Replacements are stopped in {}", "failure"),
-    "RebootRequested": ("Rebooting {}", "info"),
-    "RepairFailed": ("The repair of {} failed", "failure"),
-    "ReplaceRequested": ("Replacing {}", "warning"),
-}
-
 
 @dataclass(frozen=True)
 class Message:
@@ -60,7 +33,7 @@ class Message:
 
 def compose(batch: Sequence[News], config: Config, budget: HealBudget, now: datetime) -> Message:
     """Write one message: the details of a single event, or a digest of several."""
-    ranked = sorted(batch, key=lambda news: EVENTS.index(news.event))
+    ranked = sorted(batch, key=lambda news: NOTIFIABLE.index(news.event))
     first = ranked[0]
     alone = len(batch) == 1
     subject = _headline(first) + ("" if alone else f" (and {count(len(batch) - 1, 'more event')})")
@@ -72,11 +45,11 @@ def compose(batch: Sequence[News], config: Config, budget: HealBudget, now: date
     end += [f"Budget: {_left(config, budget, first.event == 'DryRun', now)}", f"More: autoheal {command}"]
     room = LONGEST_MESSAGE - _size([title, *end])
     lines = _details(first, budget, room) if alone else _digest(ranked, room)
-    return Message(one_line(title), "\n".join(map(one_line, lines + end)), _WORDING[first.kind][1])
+    return Message(one_line(title), "\n".join(map(one_line, lines + end)), event_named(first.kind).severity)
 
 
 def _headline(news: News) -> str:
-    return _WORDING[news.kind][0].format(
+    return event_named(news.kind).headline.format(
         news.incident.target if news.incident else group_name(news.entry.subject or "")
     )
 

@@ -93,7 +93,7 @@ rules:
     annotations:
       summary: Replacements are stopped in a pool.
       description: >-
-        Two replacements in a row failed in pool {{ $labels.pool }}.
+        Two replacements in a row failed in pool {{ $labels.pool }}, or it needed more than maxReplacementsPerDay.
         Find the cause, then run `autoheal resume pool/{{ $labels.pool }}`.
 
   - alert: AutohealBreakerOpen

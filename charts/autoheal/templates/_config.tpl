@@ -3,6 +3,16 @@
 {{- set (deepCopy .Values.config) "enabled" .Values.enabled | toYaml }}
 {{- end }}
 
+{{/*
+Each pod carries its config in an annotation. So an upgrade to a config that the controller refuses leaves the
+old pods able to restart, whatever is updated or pruned. All annotations of a pod may have 256 KiB, so a larger
+config goes into a ConfigMap that is named after its content. This is that name, or empty.
+*/}}
+{{- define "autoheal.largeConfigName" -}}
+{{- $config := include "autoheal.config" . }}
+{{- if gt (len $config) 200000 }}{{ include "autoheal.fullname" . }}-{{ sha256sum $config | trunc 12 }}{{ end }}
+{{- end }}
+
 {{/* The likely mistakes that a schema cannot see. The controller finds the rest, and does not start. */}}
 {{- define "autoheal.checkConfig" -}}
 {{- $config := .Values.config }}
@@ -26,12 +36,18 @@
 {{- $policy := deepCopy (index . 2) }}
 {{- range $key, $value := $own }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $policy $key $value }}{{ end }}{{ end }}
 {{- include "autoheal.checkOrder" (list $path $policy "") }}
+{{- $never := dict }}
+{{- range $key, $value := pick $own "cordonAfter" "fenceAfter" "rebootAfter" "replaceAfter" }}
+{{- if eq (lower $value) "never" }}{{ $_ := set $never $key $value }}{{ end }}
+{{- end }}
 {{- range $key := list "conditions" "taints" }}
 {{- $isOwn := kindIs "slice" (get $own $key) }}
 {{- range $index, $entry := get $policy $key | default list }}
 {{- $entryPath := printf "%s.%s[%d]" (ternary $path "config.nodes" $isOwn) $key $index }}
 {{- $note := ternary "" (print " with the waits of " $path) $isOwn }}
-{{- include "autoheal.checkOrder" (list $entryPath (merge (deepCopy $entry) $policy) $note) }}
+{{- /* An override's never wins over the entries that it inherits. */}}
+{{- $waits := merge dict (ternary dict $never $isOwn) $entry $policy }}
+{{- include "autoheal.checkOrder" (list $entryPath $waits $note) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -7,6 +7,17 @@
 {{- merge $ours $root.Values.podLabels | toYaml }}
 {{- end }}
 
+{{/* Takes the root and the pod's own annotations. */}}
+{{- define "autoheal.podAnnotations" -}}
+{{- $root := index . 0 }}
+{{- $ours := index . 1 }}
+{{- if not (include "autoheal.largeConfigName" $root) }}
+{{- $_ := set $ours "autoheal.dev/config" (print (include "autoheal.config" $root) "\n") }}
+{{- end }}
+{{- merge $ours $root.Values.podAnnotations | toYaml }}
+{{- end }}
+
+{{/* The affinity is not part of it, because the controller's pods add to the user's. */}}
 {{- define "autoheal.podSpec" -}}
 {{- $name := include "autoheal.fullname" . -}}
 serviceAccountName: {{ include "autoheal.serviceAccount" . | quote }}
@@ -16,7 +27,7 @@ dnsPolicy: {{ .Values.dnsPolicy }}
 {{- with .Values.priorityClassName | default (ternary $name "" .Values.priorityClass.create) }}
 priorityClassName: {{ quote . }}
 {{- end }}
-{{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" }}
+{{- range $key := list "imagePullSecrets" "nodeSelector" }}
 {{- with get $.Values $key }}
 {{ $key }}: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -32,8 +43,15 @@ tolerations:
   {{- with .Values.tolerations }}{{ toYaml . | nindent 2 }}{{ end }}
 volumes:
   - name: config
+    {{- with include "autoheal.largeConfigName" . }}
     configMap:
-      name: {{ quote $name }}
+      name: {{ quote . }}
+    {{- else }}
+    downwardAPI:
+      items:
+        - path: config.yaml
+          fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['autoheal.dev/config']"}
+    {{- end }}
   - name: tmp
     emptyDir:
       {{- /* cluster-autoscaler never removes the node of a pod whose emptyDir is on disk. */}}

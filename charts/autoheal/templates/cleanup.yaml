@@ -15,12 +15,11 @@ spec:
   template:
     metadata:
       labels: {{- include "autoheal.podLabels" (list . "cleanup") | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      annotations: {{- include "autoheal.podAnnotations" (list . dict) | nindent 8 }}
     spec:
       restartPolicy: Never
       {{- include "autoheal.podSpec" . | nindent 6 }}
+      affinity: {{- toYaml (.Values.affinity | default dict) | nindent 8 }}
       containers:
         - {{ include "autoheal.container" (list . "cleanup" list) | indent 10 | trim }}
 {{- end }}

@@ -27,20 +27,24 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 {{- $apps := $config.apps | default dict }}
 {{- $acts := and $config.providers (not $config.dryRun) }}
 {{- $fences := false }}
+{{- $hasReplaceAfter := not ($config.nodes).replaceAfter }}
 {{- range append (($config.nodes).overrides | default list) ($config.nodes | default dict) }}
 {{- range concat (list .) (.conditions | default list) (.taints | default list) }}
 {{- if include "autoheal.seconds" (.fenceAfter | default "never") | float64 }}{{ $fences = $acts }}{{ end }}
+{{- if ne (.replaceAfter | default "never" | lower) "never" }}{{ $hasReplaceAfter = true }}{{ end }}
 {{- end }}
 {{- end }}
 {{- $drivers := dict }}
+{{- $replaces := false }}
 {{- range $config.providers }}
+{{- if not (has .driver (list "fence-agents" "hetzner" "kind" "redfish")) }}{{ $replaces = and $acts $hasReplaceAfter }}{{ end }}
 {{- if not (.settings).kubeconfig }}{{ $_ := set $drivers .driver true }}{{ end }}
 {{- end }}
 {{- include "autoheal.role" (list . "" "") }}
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch{{ if $config.providers }}, patch{{ end }}{{ if $acts }}, delete{{ end }}]
+    verbs: [get, list, watch{{ if $config.providers }}, patch{{ end }}{{ if $replaces }}, delete{{ end }}]
   - apiGroups: [autoheal.dev]
     resources: [nodeincidents, appincidents]
     verbs: [get, list, watch, create, update, delete]
@@ -54,8 +58,22 @@ rules:
     verbs: [get]
   {{- if $config.providers }}
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, persistentvolumes]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  {{- /* For the data that Longhorn and Rook keep on a node. */}}
+  - apiGroups: [longhorn.io]
+    resources: [replicas]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  {{- /* The kubelets' Leases, and those of medik8s, whose namespace may not exist yet. */}}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
   {{- end }}
   {{- if $acts }}
   - apiGroups: [""]
@@ -111,14 +129,6 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-
-{{- if $acts }}
-{{- include "autoheal.role" (list . "-node-leases" "kube-node-lease") }}
-rules:
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get]
-{{- end }}
 
 {{- if and $apps.enabled (not $apps.kubeconfig) }}
 {{- range $apps.namespaces | default (list "argocd") | uniq }}

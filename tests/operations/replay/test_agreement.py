@@ -126,4 +126,4 @@ def test_each_step_and_hold_and_the_totals_are_those_of_a_dry_run(tmp_path):
         "Replace",
     }
     held = {reason for each in incidents for reason in each.held}
-    assert held == {"Outage", "BudgetExhausted", "Window", "PoolBusy", "CannotReplace"}
+    assert held == {"Outage", "BudgetExhausted", "Window", "PoolBusy", "PoolStopped", "CannotReplace"}

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from autoheal.config.model import Config
-from autoheal.nodes.model import LONG_AGO
+from autoheal.nodes.observe.node import LONG_AGO
 from autoheal.operations.replay.past import Change, Condition, Label, Past, Span, node_changes
 from autoheal.operations.replay.report import replay
 

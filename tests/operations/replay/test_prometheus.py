@@ -1,7 +1,9 @@
 """`replay --prometheus` on a real Prometheus. Each case is one cluster of the same store."""
 
+import json
 import time
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import count
 
 import pytest
 import urllib3
@@ -80,10 +82,29 @@ def hub(past):
     past.node(HOURS, range(100, 120), site="hub", cluster="edge", node="remote")
 
 
+def steady(past):
+    """Most of these nodes never change, so only a reading of the full state finds them."""
+    for number, down in enumerate([range(20, 60), range(90, 160), range(200, 220), *[()] * 17]):
+        node = {"cluster": "steady", "node": f"n{number}"}
+        past.node(HOURS, down, **node)
+        past.add("kube_node_labels", HOURS, label_agentpool="web", **node)
+        past.add("kube_node_created", HOURS, lambda _: 1e9, **node)
+
+
+def labelled_later(past):
+    past.node(HOURS, cluster="later", node="n1")
+    past.add("kube_node_labels", range(120, 300), label_agentpool="web", cluster="later", node="n1")
+
+
+def brief(past):
+    for name in ("a", "b"):
+        past.node(range(400, 410), site="brief", cluster=name, node="n1")
+
+
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
     past = Scrapes(START)
-    for case in (replicas, long_time, gaps, turnover, marks, renamed, hub):
+    for case in (replicas, long_time, gaps, turnover, marks, renamed, hub, steady, labelled_later, brief):
         case(past)
     server = past.serve(tmp_path_factory.mktemp("prometheus"))
     yield server
@@ -106,6 +127,10 @@ def steps(result):
     ]
 
 
+def shown(minute):
+    return f"{datetime.fromtimestamp(START + minute * 60, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def test_two_replicas_of_the_exporter_show_one_node_and_one_fault(of_cluster):
     result = of_cluster("replicas")
     assert (result["nodes"], result["spells"], result["unhealthyNodeHours"]) == (1, 1, 0.67)
@@ -122,7 +147,15 @@ def test_a_gap_is_neither_health_nor_a_fault(of_cluster):
     result = of_cluster("gaps")
     assert steps(result) == [("still-down", "Reboot", 156)]
     assert (result["spells"], result["unhealthyNodeHours"]) == (2, round((9 + 29) / 60, 2))
-    assert "Gaps in the data, 1h36m in all" in "".join(result["assumptions"])
+    said = "".join(result["assumptions"])
+    assert "Gaps in the data, 1h36m in all" in said
+    assert f"from {shown(54)} to {shown(150)}" in said
+    assert f"There is data only from {shown(0)} to {shown(304)}, which is 5h4m of the 10d" in said
+
+
+def test_a_metric_that_begins_later_than_the_others_is_named_with_that_time(of_cluster):
+    said = "".join(of_cluster("later")["assumptions"])
+    assert f"There is no kube_node_labels from {shown(0)} to {shown(120)}, so all nodes count as one" in said
 
 
 def test_nodes_that_come_and_go_are_no_faults_and_a_new_node_does_not_inherit_a_clock(of_cluster):
@@ -162,6 +195,11 @@ def test_several_clusters_are_never_mixed(prometheus):
         replay_json("--prometheus", prometheus.url, "--since", "10d")
 
 
+def test_two_clusters_with_only_minutes_of_data_are_not_mixed_either(prometheus):
+    with pytest.raises(BadInput, match='several clusters, whose label cluster is "a", "b"'):
+        replay_json("--prometheus", prometheus.url, "--since", "30d", "--selector", "site=brief")
+
+
 def test_a_cluster_without_the_label_is_a_cluster_of_its_own(prometheus):
     source = "--prometheus", prometheus.url, "--since", "10d", "--selector"
     with pytest.raises(BadInput, match='several clusters, whose label cluster is "", "edge"'):
@@ -185,9 +223,83 @@ def test_a_server_with_a_low_limit_on_samples_is_asked_in_smaller_pieces(tmp_pat
     assert (result["reboots"], result["replacements"], result["unhealthyNodeHours"]) == (1, 1, 0.67)
 
 
-def forward(request, prometheus):
-    answer = urllib3.request("GET", prometheus.url + request.path, fields=request.query)
+def forward(request, prometheus, **changed):
+    answer = urllib3.request("GET", prometheus.url + request.path, fields=request.query | changed)
     return answer.status, answer.data
+
+
+NOTHING = {"status": "success", "data": {"resultType": "matrix", "result": []}}
+
+
+def like_mimir(prometheus, limits, aligns=False):
+    """As the limits and the step alignment of Mimir's query-frontend. Each request takes the next limit."""
+
+    def answer(request):
+        start, end, step = (int(request.query[key]) for key in ("start", "end", "step"))
+        if end < (limit := next(limits)):
+            return 200, NOTHING
+        start = max(start, limit)
+        if aligns:
+            start, end = start // step * step, end // step * step
+        return forward(request, prometheus, start=start, end=end)
+
+    return answer
+
+
+def steady_through(proxy, since="30d"):
+    return replay_json("--prometheus", proxy.url, "--since", since, "--selector", "cluster=steady")
+
+
+@pytest.mark.parametrize("aligns", [False, True])
+@pytest.mark.parametrize("pace", [0, 20], ids=["a quick read", "the limit moves 20s with each request"])
+def test_the_time_that_a_store_still_keeps_is_replayed_whole_and_named(prometheus, serve, pace, aligns):
+    result = steady_through(serve(like_mimir(prometheus, count(START + 100 * 60 + 7.25, pace), aligns)))
+    first = round((datetime.fromisoformat(result["since"]).timestamp() - START) / 60)
+    assert 105 <= first <= (120 if pace else 106)
+    assert (result["nodes"], result["spells"]) == (20, 2)
+    assert steps(result) == [
+        ("n1", "Reboot", first + 15),
+        ("n1", "Replace", first + 30),
+        ("n2", "Reboot", 215),
+    ]
+    assert {each["pool"] for each in result["incidents"]} == {"web"}
+    said = "".join(result["assumptions"])
+    assert f"There is data only from {shown(first)} to {shown(304)}" in said
+    assert "There is no kube_node_labels" not in said
+
+
+def test_a_limit_before_all_data_changes_nothing(prometheus, serve):
+    limited = serve(like_mimir(prometheus, count(START - DAY * 60 + 7.25, 1)))
+    assert steady_through(limited) == steady_through(prometheus)
+
+
+def test_a_store_that_keeps_none_of_that_time_is_an_error(serve):
+    with pytest.raises(Failure, match="answers no query about that time: check its retention"):
+        steady_through(serve(lambda _: (200, NOTHING)))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda ask, start: NOTHING, "left .* out of an answer"),
+        (lambda ask, start: ask(start=start + 7), "left .* out of an answer"),
+        (lambda ask, start: ask(end=START + 100 * 60), f"left {shown(101)} out of an answer"),
+        (lambda ask, start: ask() | {"warnings": ["a store is away"]}, "may be incomplete: a store is away"),
+        (lambda ask, start: ask() | {"isPartial": True}, "may be incomplete: it is marked as partial"),
+    ],
+    ids=["empty", "moved", "cut short", "a warning", "partial"],
+)
+def test_one_answer_that_is_not_whole_fails_the_replay_with_the_cause(prometheus, serve, spoil, words):
+    def answer(request):
+        def ask(**changed):
+            return json.loads(forward(request, prometheus, **changed)[1])
+
+        start, end = int(request.query["start"]), int(request.query["end"])
+        is_spoiled = "kube_node_labels" in request.query["query"] and start < START < end
+        return 200, spoil(ask, start) if is_spoiled else ask()
+
+    with pytest.raises(Failure, match=words):
+        steady_through(serve(answer), "10d")
 
 
 def test_a_proxy_that_gives_up_on_long_queries_gets_shorter_ones(prometheus, serve):

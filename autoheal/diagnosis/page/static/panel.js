@@ -11,11 +11,10 @@ import { dayAndClock, duration } from "./time.js";
 const MOST_COLUMNS = 4; // a wider table is turned into a list
 const AGO = /(\d[a-z]) ago\b/g;
 const STOPPED = "autoheal is not running. Incidents and holds are shown as they were last recorded, and no step follows.";
-// Only advice gets a Copy button. A command inside a message may be old, or lack the flags that choose the cluster.
-const isCommand = (row) => row.length === 2 && row[1].startsWith("# ");
 
-function line(row, columns, write) {
-  if (isCommand(row)) {
+// Only the server's `commands` get a Copy button. One inside a message may be old, or come from anyone.
+function line(row, columns, write, commands) {
+  if (commands.includes(row[0])) {
     const cell = element("td", { colspan: columns }, copyable(row[0]), element("small", "", write(row[1].slice(2))));
     return element("tr", { class: "advice", "data-key": row[0] }, cell);
   }
@@ -23,22 +22,22 @@ function line(row, columns, write) {
   return element("tr", "", row.map((cell, index) => element("td", { colspan: span(index) }, write(cell))));
 }
 
-function table(header, rows, write) {
+function table(header, rows, write, commands) {
   if (header.length > MOST_COLUMNS) {
     const named = rows.flatMap((row) => row.map((cell, index) => [header[index][0] + header[index].slice(1).toLowerCase(), cell]));
-    return table([], named, write);
+    return table([], named, write, commands);
   }
   const columns = Math.max(...rows.map((row) => row.length));
   const head = header.length > 0 && element("tr", "", header.map((cell) => element("th", "", cell)));
-  return element("table", `columns-${columns}`, head, rows.map((row) => line(row, columns, write)));
+  return element("table", `columns-${columns}`, head, rows.map((row) => line(row, columns, write, commands)));
 }
 
 function sections(given, targets, isStale) {
   const write = (text) => rich(isStale ? text.replace(AGO, "$1 before the last update") : text, targets);
-  return given.map(({ title, header, rows, staleRows }, index) => {
+  return given.map(({ title, header, rows, staleRows, commands }, index) => {
     const shown = isStale ? staleRows : rows;
     const heading = index > 0 && element("h3", "", rich(isStale && title === "Now" ? "At the last update" : title));
-    return shown.length > 0 && element("section", { "data-key": title }, heading, table(header, shown, write));
+    return shown.length > 0 && element("section", { "data-key": title }, heading, table(header, shown, write, commands));
   });
 }
 

@@ -43,7 +43,7 @@ function pause({ target, by, reason, until }) {
 
 function stoppedPool(name) {
   const brief = `autoheal stopped replacing nodes in pool/${name}.`;
-  return { brief, full: `${brief} The last replacements there failed.` };
+  return { brief, full: `${brief} The pool's panel says why.` };
 }
 
 function pausedApp({ target, reason }) {

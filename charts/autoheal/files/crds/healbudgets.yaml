@@ -91,8 +91,8 @@ spec:
                       description: node/NAME, pool/NAME or app/NAMESPACE/NAME.
                     uid:
                       type: string
-                      description: A node's, so that its successor of the same name
-                        is not paused.
+                      description: Stored by 0.1, and read by nothing. A pause holds
+                        whichever Node has the name.
           status:
             type: object
             properties:
@@ -219,7 +219,17 @@ spec:
                     stoppedAt:
                       type: string
                       format: date-time
+                    cause:
+                      type: string
+                      description: Why it was stopped, if not for its failures.
                   x-kubernetes-preserve-unknown-fields: true
+              poolsResumed:
+                type: object
+                description: When a person last resumed each stopped pool. maxReplacementsPerDay
+                  counts from then.
+                additionalProperties:
+                  type: string
+                  format: date-time
               outages:
                 type: array
                 items:
@@ -413,7 +423,17 @@ spec:
                         stoppedAt:
                           type: string
                           format: date-time
+                        cause:
+                          type: string
+                          description: Why it was stopped, if not for its failures.
                       x-kubernetes-preserve-unknown-fields: true
+                  poolsResumed:
+                    type: object
+                    description: When a person last resumed each stopped pool. maxReplacementsPerDay
+                      counts from then.
+                    additionalProperties:
+                      type: string
+                      format: date-time
                   outages:
                     type: array
                     items:

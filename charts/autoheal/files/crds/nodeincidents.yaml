@@ -206,106 +206,6 @@ spec:
                 type: string
               message:
                 type: string
-              openedAt:
-                type: string
-                format: date-time
-              unhealthySince:
-                type: string
-                format: date-time
-              healthySince:
-                type: string
-                format: date-time
-                description: Set while the node is healthy, which stops the clock.
-              healthySeconds:
-                type: number
-                description: How long the clock has been stopped by recoveries that
-                  did not last.
-              fault:
-                type: object
-                required:
-                - type
-                - status
-                properties:
-                  type:
-                    type: string
-                  status:
-                    type: string
-                  reason:
-                    type: string
-                  message:
-                    type: string
-                  since:
-                    type: string
-                    format: date-time
-                x-kubernetes-preserve-unknown-fields: true
-              clocks:
-                type: array
-                items:
-                  type: object
-                  description: How long one fault has lasted, where faults have waits
-                    of their own.
-                  required:
-                  - name
-                  properties:
-                    name:
-                      type: string
-                      description: Its entry in the config. Ready also stands for
-                        all entries that have no waits.
-                    behindSeconds:
-                      type: number
-                      description: How much of the incident's unhealthy time passed
-                        without this fault.
-                    stoppedAt:
-                      type: string
-                      format: date-time
-                      description: Set while the node has other faults, but not this
-                        one.
-                    countedSeconds:
-                      type: number
-                      description: What it had counted by then.
-                    conditions:
-                      type: array
-                      description: Those that it counted for, as long as they last.
-                        They keep a stopped clock from being forgotten.
-                      items:
-                        type: string
-                  x-kubernetes-preserve-unknown-fields: true
-              carriedSeconds:
-                type: object
-                description: For each clock, the unhealthy time of earlier incidents
-                  that flapWindow adds to it.
-                additionalProperties:
-                  type: number
-              inOutage:
-                type: boolean
-                description: 'With flapWindow: an outage covered the node, so this
-                  incident''s time is not carried over.'
-              planned:
-                type: boolean
-                description: Someone was working on the node, so its removal is no
-                  sign of an outage.
-              parked:
-                type: boolean
-                description: Its machine is off and stoppedMachines is Hold, so it
-                  is no sign of an outage.
-              startedAt:
-                type: string
-                format: date-time
-                description: When its parked machine was found running again.
-              neverReady:
-                type: boolean
-                description: The node had never been Ready when the incident opened.
-              readyUntil:
-                type: string
-                format: date-time
-                description: When the node last stopped being Ready during the incident.
-                  fenceAfter counts from then.
-              unsupported:
-                type: array
-                description: The steps that no driver could do when last asked. nextAction
-                  leaves them out.
-                items:
-                  type: string
               nextAction:
                 type: string
                 enum:
@@ -327,95 +227,354 @@ spec:
                 - Fence
                 - Reboot
                 - Replace
-                description: The next step, if it may not be taken before `autoheal
-                  approve`.
-              approvalsAsked:
-                type: array
-                items:
-                  type: string
-                  enum:
-                  - Cordon
-                  - Fence
-                  - Reboot
-                  - Replace
-              approvalsSeen:
-                type: array
-                items:
-                  type: string
-                  enum:
-                  - Cordon
-                  - Fence
-                  - Reboot
-                  - Replace
-              heldSince:
-                type: string
-                format: date-time
+                description: What `autoheal approve` must name before the next step
+                  may be taken.
               heldUntil:
                 type: string
                 format: date-time
-              markedSince:
+              timeline:
+                type: array
+                items:
+                  type: object
+                  description: One line of a timeline.
+                  required:
+                  - number
+                  - at
+                  - event
+                  - message
+                  properties:
+                    number:
+                      type: integer
+                      description: Counts up from 1 within a record, and is never
+                        used twice.
+                    at:
+                      type: string
+                      format: date-time
+                    event:
+                      type: string
+                    message:
+                      type: string
+                    subject:
+                      type: string
+                      description: 'On the budget''s timeline: the one node, pool,
+                        zone or app that it concerns, if not all of them.'
+                  x-kubernetes-preserve-unknown-fields: true
+              told:
+                type: array
+                description: The keys of the latest timeline entries that are made
+                  only once.
+                items:
+                  type: string
+              openedAt:
                 type: string
                 format: date-time
-                description: When another tool's mark was first seen.
-              machineBusySince:
+              unhealthySince:
                 type: string
                 format: date-time
-              repairHandled:
+              vanishedAt:
                 type: string
                 format: date-time
-                description: The `at` of the last spec.repair that was carried out
-                  or turned down.
-              preparation:
+                description: When the Node was first found deleted.
+              closedAt:
+                type: string
+                format: date-time
+              fault:
                 type: object
-                description: An action that is paid for, and whose node is being cordoned
-                  and drained.
                 required:
-                - action
-                - since
+                - type
+                - status
                 properties:
-                  action:
+                  type:
                     type: string
-                    enum:
-                    - Cordon
-                    - Fence
-                    - Reboot
-                    - Replace
+                  status:
+                    type: string
+                  reason:
+                    type: string
+                  message:
+                    type: string
                   since:
                     type: string
                     format: date-time
-                  wasReady:
-                    type: boolean
-                    description: The node has been Ready during this, so it counts
-                      toward maxDisrupted.
-                  drainBeganAt:
+                x-kubernetes-preserve-unknown-fields: true
+              neverReady:
+                type: boolean
+                description: The node had never been Ready when the incident opened.
+              stopwatches:
+                type: object
+                properties:
+                  node:
+                    type: object
+                    description: It runs while the node has any fault.
+                    properties:
+                      countedSeconds:
+                        type: number
+                        description: Before runningSince.
+                      runningSince:
+                        type: string
+                        format: date-time
+                      stoppedAt:
+                        type: string
+                        format: date-time
+                      carriedSeconds:
+                        type: number
+                        description: What flapWindow adds from earlier times.
+                      beganAt:
+                        type: string
+                        format: date-time
+                        description: When the fault came. Steps and approvals from
+                          long before that were for another fault.
+                      conditions:
+                        type: array
+                        description: Those that it counted for, as long as they last.
+                          A fault whose reason has changed is not cured.
+                        items:
+                          type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                  faults:
+                    type: object
+                    description: By the config's entry. Ready also stands for all
+                      entries that have no waits of their own.
+                    additionalProperties:
+                      type: object
+                      description: How long a fault has lasted, without the times
+                        in which it was away or not watched.
+                      properties:
+                        countedSeconds:
+                          type: number
+                          description: Before runningSince.
+                        runningSince:
+                          type: string
+                          format: date-time
+                        stoppedAt:
+                          type: string
+                          format: date-time
+                        carriedSeconds:
+                          type: number
+                          description: What flapWindow adds from earlier times.
+                        beganAt:
+                          type: string
+                          format: date-time
+                          description: When the fault came. Steps and approvals from
+                            long before that were for another fault.
+                        conditions:
+                          type: array
+                          description: Those that it counted for, as long as they
+                            last. A fault whose reason has changed is not cured.
+                          items:
+                            type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                  notReadySince:
                     type: string
                     format: date-time
-                  pods:
+                    description: Since when the node has been not Ready without a
+                      break.
+                  lastCureAt:
+                    type: string
+                    format: date-time
+                    description: When a fault last ended for good, while the incident
+                      went on. That spends all approvals.
+                  lastJumpAt:
+                    type: string
+                    format: date-time
+                    description: The last jump of the clock that the incident's times
+                      have been moved past.
+                x-kubernetes-preserve-unknown-fields: true
+              others:
+                type: object
+                description: What people and other tools have to do with the node.
+                properties:
+                  planned:
+                    type: boolean
+                    description: Someone was working on the node, so its removal is
+                      no sign of an outage.
+                  excused:
+                    type: boolean
+                    description: An outage or a pause covered the node, so flapWindow
+                      leaves this incident out.
+                  markedSince:
+                    type: string
+                    format: date-time
+                    description: When another tool's mark was first seen.
+                  toolsCordonSince:
+                    type: string
+                    format: date-time
+                    description: Set while the Node has a cordon that was seen to
+                      come with another tool's mark.
+                x-kubernetes-preserve-unknown-fields: true
+              machine:
+                type: object
+                description: The answers about the machine that must outlast a restart,
+                  or that commands show.
+                properties:
+                  foundBy:
                     type: array
-                    description: As they were before the drain.
+                    description: The providers that have shown that they look in the
+                      right place, so that their Gone is believed.
                     items:
+                      type: string
+                  isGone:
+                    type: boolean
+                  busySince:
+                    type: string
+                    format: date-time
+                    description: Since when its provider has been working on it.
+                  parked:
+                    type: boolean
+                    description: It is off and stoppedMachines is Hold, so it is no
+                      sign of an outage.
+                  wasStarted:
+                    type: boolean
+                    description: It was parked, and was then found running.
+                  powerOffDestroys:
+                    type: string
+                    description: Why a fence would destroy the machine or its disks,
+                      if it would.
+                  localData:
+                    type: string
+                    description: Why a replacement may lose data, if it may.
+                  workloads:
+                    type: array
+                    description: The controllers of the node's pods when the fault
+                      was new, as NAMESPACE/KIND/NAME.
+                    items:
+                      type: string
+                x-kubernetes-preserve-unknown-fields: true
+              unsupported:
+                type: array
+                description: The steps that no driver could do when last asked. nextAction
+                  leaves them out.
+                items:
+                  type: string
+              steps:
+                type: object
+                description: How far each step has come, by its name.
+                additionalProperties:
+                  type: object
+                  description: A step begins, starts, and ends or fails. Until it
+                    has started, a hold can call it off.
+                  properties:
+                    preparingSince:
+                      type: string
+                      format: date-time
+                      description: Set while the step is paid for and being prepared.
+                        The other times may be those of an earlier call.
+                    startedAt:
+                      type: string
+                      format: date-time
+                      description: When its call was made. For a step with no call,
+                        when it took effect.
+                    endedAt:
+                      type: string
+                      format: date-time
+                    failure:
                       type: object
                       required:
-                      - namespace
-                      - name
+                      - reason
+                      - cause
+                      - at
                       properties:
-                        namespace:
+                        reason:
                           type: string
+                        cause:
+                          type: string
+                        at:
+                          type: string
+                          format: date-time
+                      x-kubernetes-preserve-unknown-fields: true
+                    manual:
+                      type: boolean
+                    requestId:
+                      type: string
+                      description: That of its call, in `actions`.
+                    provider:
+                      type: string
+                    machineId:
+                      type: string
+                    left:
+                      type: string
+                      description: The pods or volumes that it waits for.
+                    bootID:
+                      type: string
+                      description: The Node's, before the machine went down.
+                    seenOffAt:
+                      type: string
+                      format: date-time
+                    taintedAt:
+                      type: string
+                      format: date-time
+                    restartedAt:
+                      type: string
+                      format: date-time
+                      description: When the machine was seen to have started again.
+                    successor:
+                      type: object
+                      required:
+                      - name
+                      - uid
+                      properties:
                         name:
                           type: string
-                        phase:
+                        uid:
                           type: string
-                        owner:
+                        healthySince:
                           type: string
-                          description: Its controller, as KIND/NAME.
+                          format: date-time
+                        marked:
+                          type: boolean
+                          description: Another tool began to work on it while it was
+                            healthy, so its loss is no failure.
                       x-kubernetes-preserve-unknown-fields: true
+                    countedAgainstPool:
+                      type: boolean
+                    pods:
+                      type: array
+                      description: As they were before the first eviction.
+                      items:
+                        type: object
+                        required:
+                        - namespace
+                        - name
+                        properties:
+                          namespace:
+                            type: string
+                          name:
+                            type: string
+                          phase:
+                            type: string
+                          owner:
+                            type: string
+                            description: Its controller, as KIND/NAME.
+                        x-kubernetes-preserve-unknown-fields: true
+                    spared:
+                      type: string
+                      description: The pods that would not leave while the node was
+                        Ready.
+                    isBlocked:
+                      type: boolean
+                  x-kubernetes-preserve-unknown-fields: true
+              outOfService:
+                type: object
+                description: It is written before the cordon, and stays until the
+                  node or its successor is seen back.
+                required:
+                - since
+                properties:
+                  since:
+                    type: string
+                    format: date-time
+                  steps:
+                    type: array
+                    description: Those for which the node is out. With none, the cordon
+                      is to be taken off.
+                    items:
+                      type: string
+                  takesSlot:
+                    type: boolean
+                    description: The node was Ready, so it counts toward maxDisrupted.
                 x-kubernetes-preserve-unknown-fields: true
-              drainBlockedBy:
-                type: string
-                description: 'Where faults have waits of their own: the pods that
-                  would not leave while the node was Ready.'
               actions:
                 type: array
+                description: The log of calls to drivers.
                 items:
                   type: object
                   description: One call to a driver.
@@ -466,12 +625,10 @@ spec:
                       type: boolean
                     cordoned:
                       type: boolean
-                    uncordoned:
-                      type: boolean
-                      description: That cordon has been taken off since.
                     healthySeconds:
                       type: number
-                      description: The incident's healthySeconds at the time.
+                      description: How much time the node's stopwatch had left out
+                        by then.
                     stableAfterSeconds:
                       type: number
                       description: In a dry run, the node's stableAfter. A node that
@@ -483,6 +640,16 @@ spec:
                       format: date-time
                       description: When the cluster's newest Node had been created,
                         by the API server's clock. A successor is newer.
+                    poolSize:
+                      type: integer
+                      description: The pool's size at the time. It is set only if
+                        the call counts toward maxReplacementsPerDay.
+                    taints:
+                      type: array
+                      description: The keys of the Node's taints. A successor that
+                        has another one cannot run the same pods.
+                      items:
+                        type: string
                     conditions:
                       type: array
                       items:
@@ -522,125 +689,11 @@ spec:
                             description: Its controller, as KIND/NAME.
                         x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
-              cordon:
-                type: object
-                description: The cordon that cordonAfter asked for.
-                required:
-                - at
-                properties:
-                  at:
-                    type: string
-                    format: date-time
-                  wasReady:
-                    type: boolean
-                    description: The node was Ready, so it counts toward maxDisrupted.
-                  uncordoned:
-                    type: boolean
-                    description: It has been taken off since.
-                x-kubernetes-preserve-unknown-fields: true
-              fence:
-                type: object
-                description: How far the latest fence has come.
-                required:
-                - provider
-                - machineId
-                - since
-                properties:
-                  provider:
-                    type: string
-                  machineId:
-                    type: string
-                  since:
-                    type: string
-                    format: date-time
-                    description: When the power-off was requested, or the machine
-                      was found to be off already.
-                  manual:
-                    type: boolean
-                  seenOffAt:
-                    type: string
-                    format: date-time
-                    description: When the driver said that the machine is off, just
-                      before the taint was set.
-                  bootID:
-                    type: string
-                    description: The Node's at that time.
-                  taintedAt:
-                    type: string
-                    format: date-time
-                  left:
-                    type: string
-                    description: The pods or volumes that are still on the node.
-                  endedAt:
-                    type: string
-                    format: date-time
-                    description: From then on, the taint is not wanted.
-                  runningAgain:
-                    type: boolean
-                  toldLeftOff:
-                    type: boolean
-                    description: The timeline has said that autoheal will not start
-                      the machine.
-                x-kubernetes-preserve-unknown-fields: true
-              failedAt:
+              repairHandled:
                 type: string
                 format: date-time
-              poolFailure:
-                type: string
-                description: The requestId of the replacement that was counted against
-                  the pool because the node was never Ready.
-              vanishedAt:
-                type: string
-                format: date-time
-                description: When the Node was first found deleted.
-              successor:
-                type: object
-                required:
-                - name
-                - uid
-                properties:
-                  name:
-                    type: string
-                  uid:
-                    type: string
-                  healthySince:
-                    type: string
-                    format: date-time
-                  marked:
-                    type: boolean
-                    description: Another tool began to work on it while it was healthy,
-                      so its loss is no failure.
-                x-kubernetes-preserve-unknown-fields: true
-              closedAt:
-                type: string
-                format: date-time
-              timeline:
-                type: array
-                items:
-                  type: object
-                  description: One line of a timeline.
-                  required:
-                  - number
-                  - at
-                  - event
-                  - message
-                  properties:
-                    number:
-                      type: integer
-                      description: Counts up from 1 within a record, and is never
-                        used twice.
-                    at:
-                      type: string
-                      format: date-time
-                    event:
-                      type: string
-                    message:
-                      type: string
-                    subject:
-                      type: string
-                      description: 'On the budget''s timeline: the one node, pool,
-                        zone or app that it concerns, if not all of them.'
-                  x-kubernetes-preserve-unknown-fields: true
+                description: The `at` of the last spec.repair that was carried out
+                  or turned down.
             x-kubernetes-preserve-unknown-fields: true
           apiVersion:
             type: string

@@ -1,0 +1,65 @@
+"""The third stage: turns an assessment into one move."""
+
+from autoheal.nodes.assess import Assessment, Declined, NextStep, NoStep
+from autoheal.nodes.holds import approval, daily_limit
+from autoheal.nodes.observe.facts import Facts, News
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.steps import calls, lifecycle
+from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move, Undecided, Waiting
+from autoheal.records.holds import Hold, Reason
+
+
+def advance(facts: Facts, assessment: Assessment) -> Move:
+    if isinstance(assessment, NoStep):
+        move = lifecycle.call_off(facts) + Move(assessment.verdict, look_at=assessment.look_at)
+        if isinstance(assessment.verdict, Failed):
+            return move + calls.count_failure(facts.after(move.progress), assessment.verdict)
+        return (
+            move + calls.count_success(facts, assessment.verdict)
+            if isinstance(assessment.verdict, Ended)
+            else move
+        )
+    if isinstance(assessment, Declined):
+        declined = News(
+            "RepairDeclined", f"{assessment.request.summary} That was declined: {assessment.cause}"
+        )
+        return lifecycle.call_off(facts) + Move(news=(declined,), handles_request=True)
+    assert facts.node
+    return Move(needs=assessment.needs, look_at=assessment.look_at) + _toward_step(
+        facts, facts.node, assessment
+    )
+
+
+def _toward_step(facts: Facts, node: Node, step: NextStep) -> Move:
+    proposal, judgement = step.proposal, step.judgement
+    if judgement is None:
+        return lifecycle.call_off(facts) + Move(Waiting())
+    move = Move(needs=judgement.needs)
+    if judgement.is_open:
+        return move + Move(Undecided())
+    if judgement.hold and not (judgement.rule and judgement.rule.step_goes_on):
+        move += lifecycle.stop_for(facts, judgement.hold) + lifecycle.call_off(facts)
+        return move + _ask_a_person(facts.after({}, move.account), node, step, judgement.hold)
+    if facts.now < step.believed_at and not judgement.hold:
+        assert proposal.action
+        waiting = Waiting(
+            f"The {proposal.action.noun} is due, once the fault has been observed for settleTime."
+        )
+        # A new leader must not undo the cordon of the old one.
+        return move + Move(Undecided() if facts.status.preparing else waiting, look_at=(step.believed_at,))
+    counts = daily_limit.counts(facts, proposal)
+    move += lifecycle.carry_out(
+        facts, node, proposal, judgement.refresh, counts=counts, was_held=bool(judgement.hold)
+    )
+    return move + lifecycle.stop_for(facts, move.verdict) if isinstance(move.verdict, Hold) else move
+
+
+def _ask_a_person(facts: Facts, node: Node, step: NextStep, hold: Hold) -> Move:
+    """Send for a person, if only one can end this hold, and the fault has been watched long enough."""
+    if hold.reason not in (Reason.AWAITING_APPROVAL, Reason.POOL_STOPPED):
+        return NO_MOVE
+    if facts.now < step.believed_at:
+        return Move(look_at=(step.believed_at,))
+    if hold.reason is Reason.POOL_STOPPED:
+        return daily_limit.stop_pool(facts, node, hold)
+    return Move(news=(approval.request(facts, step.proposal, hold),))

@@ -1,0 +1,147 @@
+"""One decision about one incident: observe, assess, advance, mark, present. It does no I/O.
+
+Each stage reads only those before it. The controller stores the result, and effects/ carries it out.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from autoheal.clock import soonest
+from autoheal.config.gates import Gate
+from autoheal.nodes import questions
+from autoheal.nodes.advance import advance
+from autoheal.nodes.assess import Assessment, NextStep, assess
+from autoheal.nodes.holds import trouble
+from autoheal.nodes.holds.table import Rule
+from autoheal.nodes.mark import mark
+from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.own_marks import Patch
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.nodes.observe.stage import observe
+from autoheal.nodes.present import held, present, with_news
+from autoheal.nodes.questions import Answers, Job
+from autoheal.nodes.steps import calls, ladder, lifecycle
+from autoheal.nodes.steps.moves import Ended, Move
+from autoheal.records.budget import Account
+from autoheal.records.holds import internal_error
+from autoheal.records.incident import NodeIncident
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    stored: NodeIncident  # as it was before
+    incident: NodeIncident  # to store, if it is another object
+    account: Account  # to store first, if it is another object than the snapshot's
+    node: Node | None = None
+    patch: Patch | None = None
+    job: Job | None = None
+    gates: tuple[Gate, ...] = ()  # whose answers are needed
+    requeue_at: datetime | None = None  # when to decide again, even if nothing changes
+    assessment: Assessment | None = None
+    error: Exception | None = None  # what a rule raised, in which case the incident is held
+
+    @property
+    def stopped_by(self) -> Rule | None:
+        """Return the rule that holds the next step, or that lacks an answer."""
+        step = self.assessment if isinstance(self.assessment, NextStep) else None
+        return step.judgement.rule if step and step.judgement else None
+
+
+class Outlook(NamedTuple):
+    facts: Facts
+    followed: Move  # what has come of the steps that are under way; `facts` has that already
+    assessment: Assessment
+
+
+def decide(cluster: NodeSnapshot, stored: NodeIncident, answers: Answers) -> Decision:
+    """Decide one incident. If a rule raises an error, only this incident is held."""
+    try:
+        incident, account = _with_reply(cluster, stored, answers)
+        if not incident.is_open:
+            return Decision(stored=stored, incident=incident, account=account)
+        decision = _decide_open(stored, *look(cluster, incident, account, answers))
+    except Exception as error:
+        status = (
+            held(stored.status, internal_error(stored.target, error), cluster.now)
+            if stored.is_open
+            else stored.status
+        )
+        decision = Decision(
+            stored=stored, incident=stored.replace(status=status), account=cluster.account, error=error
+        )
+    return replace(decision, incident=stored) if decision.incident == stored else decision
+
+
+def look(cluster: NodeSnapshot, incident: NodeIncident, account: Account, answers: Answers) -> Outlook:
+    """Run the stages that only look. `plan` and `explain` stop after these."""
+    facts = observe(cluster, incident, account, answers)
+    status = facts.status.replace(unsupported=ladder.unsupported(facts))
+    facts = (
+        facts if status is facts.status else replace(facts, incident=facts.incident.replace(status=status))
+    )
+    followed = lifecycle.follow(facts)
+    facts = facts.after(followed.progress, followed.account)
+    return Outlook(facts, followed, assess(facts, followed.verdict))
+
+
+def _decide_open(stored: NodeIncident, facts: Facts, followed: Move, assessment: Assessment) -> Decision:
+    move = replace(followed, verdict=None) + advance(facts, assessment)
+    facts = facts.after(move.progress, move.account)
+    step = assessment if isinstance(assessment, NextStep) else None
+    marking = mark(facts, move, has_step_left=not step or bool(step.shown.step) or facts.now < step.shown.due)
+    facts, verdict, answers = facts.after(marking.progress), move.verdict, facts.answers
+    is_marking = bool(marking.patch or answers.patching)
+    if (
+        isinstance(verdict, Ended) and is_marking
+    ):  # it stays open until its marks are off, so that none outlives it
+        verdict = trouble.node_update_failed(facts)
+    status = present(facts, assessment, verdict, (*facts.news, *move.news))
+    handled = (
+        facts.incident.spec.repair.at
+        if move.handles_request and facts.incident.spec.repair
+        else status.repair_handled
+    )
+    status = status.replace(
+        out_of_service=None if status.closed_at else marking.out_of_service, repair_handled=handled
+    )
+    job, ask_at = _job(facts, move, is_marking=is_marking)
+    return Decision(
+        stored=stored,
+        incident=facts.incident.replace(status=status),
+        account=facts.account,
+        node=facts.node,
+        patch=marking.patch,
+        job=None if isinstance(move.verdict, Ended) else job,
+        gates=step.judgement.gates if step and step.judgement else (),
+        requeue_at=soonest((*move.look_at, *marking.look_at, ask_at), facts.now),
+        assessment=assessment,
+    )
+
+
+def _job(facts: Facts, move: Move, *, is_marking: bool) -> tuple[Job | None, datetime | None]:
+    """Return the job to start now, or when one may be. A drain or a call must find the cordon in place."""
+    answers = facts.answers
+    needs = (each for each in move.needs if not (is_marking and each.question.needs_cordon))
+    ask, ask_at = questions.schedule(needs, answers, facts.now)
+    job = move.call if move.call and not is_marking else ask
+    if answers.running:
+        return None, ask_at
+    return (
+        (None, answers.retry.at)
+        if job and answers.retry.at and facts.now < answers.retry.at
+        else (job, ask_at)
+    )
+
+
+def _with_reply(
+    cluster: NodeSnapshot, incident: NodeIncident, answers: Answers
+) -> tuple[NodeIncident, Account]:
+    """Enter a driver's reply, which may come after the incident has closed."""
+    if answers.reply is None:
+        return incident, cluster.account
+    incident, account, news = calls.with_reply(
+        incident, cluster.account, answers.reply, cluster.config.nodes.retry
+    )
+    return incident.replace(status=with_news(incident.status, news, cluster.now)), account

@@ -1,0 +1,74 @@
+"""The holds that come from the drivers. A step that needs no driver waits for none."""
+
+from collections.abc import Callable
+
+from autoheal.nodes.holds import others, trouble
+from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.questions import Describe
+from autoheal.nodes.steps.base import DriverStep, Proposal
+from autoheal.records.holds import Hold, Reason
+
+Check = Callable[[Facts, Node, Proposal], Hold | None]
+
+
+def description(facts: Facts, proposal: Proposal) -> tuple[Describe, ...]:
+    return (Describe(),) if isinstance(proposal.step, DriverStep) else ()
+
+
+def for_driver_steps(check: Check) -> Check:
+    def checked(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
+        applies = isinstance(proposal.step, DriverStep) and facts.description is not None
+        return check(facts, node, proposal) if applies else None
+
+    return checked
+
+
+def job_is_stuck(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
+    is_stuck = facts.answers.stuck_at and facts.cluster.now >= facts.answers.stuck_at
+    message = "A call to the provider has gone unanswered for over a minute."
+    return Hold(Reason.PROVIDER_ERROR, message) if is_stuck else None
+
+
+def none_configured(facts: Facts, *_: object) -> Hold | None:
+    """Hold even a cordon, because such a config only tracks, and has no right to patch a Node."""
+    has_drivers = facts.config.providers or (facts.description and facts.description.known)
+    return (
+        None
+        if has_drivers
+        else Hold(Reason.NO_PROVIDER, "The config has no providers: add one to `providers`.")
+    )
+
+
+def unknown_node(facts: Facts, node: Node, _: Proposal) -> Hold | None:
+    if not facts.config.providers or (facts.description and facts.description.known):
+        return None
+    asked = ", ".join(each.label for each in facts.config.providers)
+    has = f"whose providerID is {node.provider_id}" if node.provider_id else "which has no providerID"
+    return Hold(Reason.NO_PROVIDER, f"No driver ({asked}) knows this node, {has}: add one to `providers`.")
+
+
+def cannot(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
+    """Hold a step that no driver can do, that one refuses, or about which one cannot tell."""
+    if not (capability := proposal.action and facts.capability(proposal.action)):
+        return trouble.needs_a_person(facts, proposal, f"no driver can {str(proposal.action).lower()} it")
+    if capability.error:
+        return Hold(
+            Reason.PROVIDER_ERROR, f"{capability.provider} cannot describe its machine: {capability.error}"
+        )
+    return (
+        Hold(Reason.PROVIDER_HOLD, f"{capability.provider} refuses: {capability.refusal}")
+        if capability.refusal
+        else None
+    )
+
+
+def machine_stopped(facts: Facts, *_: object) -> Hold | None:
+    message = "Its machine is powered off, and stoppedMachines is Hold."
+    return Hold(Reason.MACHINE_STOPPED, message) if facts.status.machine.parked else None
+
+
+def busy(facts: Facts, *_: object) -> Hold | None:
+    return others.busy_for_a_while(
+        facts, facts.status.machine.busy_since, "Its provider is working on the machine"
+    )

@@ -1,0 +1,133 @@
+"""The fourth stage: the record of being out of service, and the marks that the Node should have.
+
+The marks are a cordon, the taint of a fence, and an annotation that keeps cluster-autoscaler from removing
+the node between two steps.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from autoheal.nodes.holds import limits
+from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.own_marks import NO_MARKS, Cordon, OwnMarks, Patch, patch_for
+from autoheal.nodes.steps.base import Step
+from autoheal.nodes.steps.ladder import DRIVER_STEPS, LADDER
+from autoheal.nodes.steps.moves import Ended, Move
+from autoheal.records.actions import Action
+from autoheal.records.progress import NOT_BEGUN, OutOfService, Progress
+
+
+class Marking(NamedTuple):
+    out_of_service: OutOfService | None
+    patch: Patch | None
+    look_at: tuple[datetime | None, ...] = ()
+    progress: Mapping[str, Progress] = {}  # by step, what has to be done again
+
+
+def mark(facts: Facts, move: Move, *, has_step_left: bool) -> Marking:
+    """`facts` has the move's progress already."""
+    node, status, awaits_replacement = facts.node, facts.status, facts.incident.awaits_replacement
+    if isinstance(move.verdict, Ended):
+        # A cordon that must outlast its incident becomes a person's.
+        must_stay = facts.incident.spec.dismissal and (awaits_replacement or facts.is_frozen)
+        wanted = NO_MARKS._replace(cordon=Cordon.HANDED_OVER) if must_stay else NO_MARKS
+        return Marking(status.out_of_service, patch_for(node, wanted) if node and not facts.dry_run else None)
+    back_at, lacks_slot = _back_at(facts), False
+    record = _with_steps(facts, move, is_back=back_at is not None and facts.now >= back_at)
+    is_kept = bool(node and (facts.is_frozen or node.other_tool or node.fence))  # they may rely on the cordon
+    if (
+        node
+        and record
+        and record.steps
+        and not record.takes_slot
+        and _needs_slot(facts, node)
+        and not is_kept
+    ):
+        lacks_slot = limits.max_disrupted(facts, node) is not None
+        record = record.replace(steps=()) if lacks_slot else record.replace(takes_slot=True)
+    if record and not (
+        record.steps or facts.answers.patching or (node and node.has_our_cordon_mark and not facts.dry_run)
+    ):
+        record = None
+    look_at = (
+        (back_at, facts.pause.until if facts.pause else None, node.held_until if node else None)
+        if record
+        else ()
+    )
+    again = {Action.CORDON.value: NOT_BEGUN} if lacks_slot else {}
+    if node is None or facts.dry_run:
+        return Marking(record, None, look_at, again)
+    if facts.switched_off and not awaits_replacement:
+        return Marking(record and record.replace(steps=()), patch_for(node, NO_MARKS))
+    is_new = record and status.preparing in record.steps
+    stays = node.cordoned_by_us and (is_kept or (record and record.steps))
+    wanted = OwnMarks(
+        facts.incident.name,
+        cordon=Cordon.ON if is_new or stays else Cordon.OFF,
+        fence=status.is_fencing and (node.has_our_taint or move.sets_taint),
+        guard=has_step_left and _is_between_steps(facts),
+    )
+    return Marking(record, patch_for(node, wanted), look_at, again)
+
+
+def _with_steps(facts: Facts, move: Move, *, is_back: bool) -> OutOfService | None:
+    """Take the node out for a step that is carried out. It stays out for those that have had an effect."""
+    record, node, status = facts.status.out_of_service, facts.node, facts.status
+    steps = []
+    for step in LADDER:
+        if node and step.action is move.carrying_out and step.needs_cordon(node):
+            record = record or OutOfService(since=facts.now)
+            record = record.replace(takes_slot=record.takes_slot or node.ready == "True")
+        elif not (record and step.action in record.steps):
+            continue
+        if step.action is status.preparing or (
+            not (is_back or _is_spent(facts, step)) and step.keeps_out_of_service(facts, record.since)
+        ):
+            steps.append(step.action.value)
+    return record and record.replace(steps=tuple(steps))
+
+
+def _is_spent(facts: Facts, step: Step) -> bool:
+    """Tell whether the step's fault is cured, and the faults that remain do not bring that step."""
+    started_at = facts.status.progress(step.action).started_at
+    cured_at = facts.status.stopwatches.last_cure_at
+    is_cured = started_at and cured_at and cured_at > started_at and not facts.incident.awaits_replacement
+    return bool(is_cured) and all(it.fault and step.wait(it.waits) is None for it in facts.courses)
+
+
+def _back_at(facts: Facts) -> datetime | None:
+    """Return when the node or its successor counts as back in service, if it has been seen to return."""
+    status = facts.status
+    if facts.dry_run:  # nothing went down, so it assumes the usual time
+        return (
+            status.last_call.requested_at + facts.policy.stable_after
+            if status.last_call
+            else status.healthy_since
+        )
+    if facts.node is None:
+        return status.successor.healthy_since if status.successor else None
+    is_going_down = facts.call_in_flight or any(
+        status.progress(it.action).is_running for it in LADDER if it.starts_machine
+    )
+    is_doomed = facts.incident.awaits_replacement and not status.successor
+    return (
+        None
+        if is_going_down or is_doomed or not status.healthy_since
+        else status.healthy_since + facts.policy.settle
+    )
+
+
+def _needs_slot(facts: Facts, node: Node) -> bool:
+    """Tell whether a node that was taken out while not Ready could now run pods, and is still faulty."""
+    return node.ready == "True" and not node.healthy and not facts.incident.awaits_replacement
+
+
+def _is_between_steps(facts: Facts) -> bool:
+    """Tell whether we are trying to save this machine. Once we are not, its removal would be a help."""
+    status = facts.status
+    called = [DRIVER_STEPS[each.action] for each in status.actions if each.not_refused]
+    begun = [*called, DRIVER_STEPS[status.preparing]] if status.preparing in DRIVER_STEPS else called
+    is_given_up = status.failure or any(step.destroys_machine for step in called)
+    return any(not step.destroys_machine for step in begun) and not is_given_up

@@ -1,0 +1,164 @@
+"""Everything that one pass over the nodes decides on: the Nodes, the records, the config and the time."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from functools import cached_property
+
+from autoheal.budget import account as accounts
+from autoheal.budget import breaker, pauses
+from autoheal.clock import soonest
+from autoheal.config.model import Config
+from autoheal.nodes.observe import outage
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.observations import Observation, Observations
+from autoheal.nodes.observe.vanished import VanishedNodes
+from autoheal.nodes.questions import GateAnswers
+from autoheal.reconcile.snapshot import Snapshot
+from autoheal.records.actions import Action
+from autoheal.records.budget import Account, HealBudget, Loop
+from autoheal.records.holds import Hold
+from autoheal.records.incident import Attempt, IncidentNode, NodeIncident
+from autoheal.records.progress import DRAIN
+
+
+class NodeSnapshot(Snapshot[NodeIncident]):
+    def __init__(
+        self,
+        config: Config,
+        now: datetime,
+        observations: Observations,
+        vanished: VanishedNodes,
+        incidents: Iterable[NodeIncident],
+        budget: HealBudget,
+        gate_answers: GateAnswers,
+    ) -> None:
+        self.gate_answers = gate_answers
+        self.observations = observations.by_uid
+        self.members = observations.members
+        self.vanished = vanished
+        self.unbroken_since = observations.unbroken_since or now
+        self.budget_queue = False  # an incident earlier in this pass is short of points
+        self.replacing: dict[str, set[str]] = defaultdict(set)  # by pool, the incidents under maxReplacing
+        self.disrupted: dict[str, IncidentNode] = {}  # by incident, the nodes under maxDisrupted
+        # By incident, the nodes that were cordoned while NotReady, and are now Ready and still cordoned.
+        self.out_without_slot: dict[str, IncidentNode] = {}
+        # By pool and incident, the calls under maxReplacementsPerDay.
+        self.counted_replacements: dict[str, dict[str, Attempt]] = defaultdict(dict)
+        self.jumps = observations.jumps
+        super().__init__(config, now, incidents, budget, config.budget.limit_for(len(self.observations)))
+        self.account = self._with_outages(self._without_lost_trial())
+
+    def put(self, incident: NodeIncident) -> None:
+        super().put(incident)
+        name, recorded = incident.name, incident.spec.node
+        self.replacing[recorded.pool].discard(name)
+        self.disrupted.pop(name, None)
+        self.out_without_slot.pop(name, None)
+        self.counted_replacements[recorded.pool].pop(name, None)
+        if not self.is_own(incident):
+            return
+        for attempt in incident.status.actions:
+            if attempt.pool_size and attempt.not_refused:
+                self.counted_replacements[recorded.pool][name] = attempt
+        if not incident.is_open:
+            return
+        node = observed.node if (observed := self.observations.get(recorded.uid)) else None
+        if observed and incident.status.others.tools_cordon_since:
+            observed.recall_tools_cordon(incident.status.others.tools_cordon_since)
+        record, is_active = incident.status.out_of_service, self.is_active(incident)
+        is_cordoned = node is not None and node.cordoned_by_us
+        if (record and record.takes_slot) if is_active else is_cordoned:
+            self.disrupted[name] = recorded
+        elif node and is_cordoned and node.ready == "True" and not incident.awaits_replacement:
+            self.out_without_slot[name] = recorded
+        if is_active and self._is_being_replaced(incident):
+            self.replacing[recorded.pool].add(name)
+
+    def _is_being_replaced(self, incident: NodeIncident) -> bool:
+        status = incident.status
+        preparing, fence_destroys = status.preparing, bool(status.machine.power_off_destroys)
+        if preparing is Action.REPLACE or (preparing is Action.FENCE and fence_destroys):
+            return not status.progress(DRAIN).is_blocked  # a blocked drain may last for ever
+        if (
+            fence_destroys
+            and status.left_off
+            and status.last_call
+            and not status.progress(Action.REPLACE).started_at
+        ):
+            return self.now < status.last_call.requested_at + self.config.nodes.replace_timeout
+        return incident.awaits_replacement and not status.failure
+
+    @cached_property
+    def unhealthy(self) -> list[Observation]:
+        return [each for each in self.observations.values() if each.node.faults]
+
+    @cached_property
+    def node_names(self) -> set[str]:
+        return {each.node.name for each in self.observations.values()}
+
+    @cached_property
+    def newest_first(self) -> list[Observation]:
+        return sorted(self.observations.values(), key=lambda each: each.node.created, reverse=True)
+
+    @cached_property
+    def control_plane(self) -> list[Node]:
+        return [each.node for each in self.observations.values() if each.node.control_plane]
+
+    def pause_of(self, node: Node | IncidentNode, at: datetime) -> Hold | None:
+        return pauses.hold(self.budget.spec, at, f"node/{node.name}", f"pool/{node.pool}")
+
+    def is_frozen(self, node: Node, at: datetime) -> bool:
+        """Tell whether a person has said to leave the node as it is."""
+        return bool(node.is_held(at) or self.pause_of(node, at))
+
+    def needing_incident(self) -> list[Observation]:
+        """Return the unhealthy nodes that we may repair, and that have no open incident."""
+        return [
+            each
+            for each in (self.unhealthy if self.config.enabled and self.config.nodes.enabled else ())
+            if each.node.selected and not (self.open_incident(each.node.uid) or each.still_joining(self.now))
+        ]
+
+    def next_change(self) -> datetime | None:
+        """Return the soonest of the deadlines that belong to no incident."""
+        times = [accounts.next_change(self.account, self.config.budget, self.now)]
+        times += [each.joins_by for each in self.unhealthy if each.joining]
+        return soonest([*times, self.next_outage_change()], self.now)
+
+    def next_outage_change(self) -> datetime | None:
+        times = []
+        for each in self.account.outages:
+            times += [each.until, outage.next_probe_at(each, self.config.nodes.outage)]
+            if each.probe and (probed := self.observations.get(each.probe.node_uid)):
+                times.append(outage.recovers_at(each.probe, probed))
+        return soonest(times, self.now)
+
+    def _without_lost_trial(self) -> Account:
+        """Give up a trial that can no longer end well, or the breaker would wait for it for ever."""
+        trial = breaker.trial_of(self.account.breaker, Loop.NODES)
+        incident = self.incidents.get(trial or "")
+        if not trial or (incident and self.is_active(incident) and not incident.status.failure):
+            return self.account
+        return breaker.give_up_trial(self.account, self.config.budget, Loop.NODES, trial, self.now)
+
+    def counted_for_outages(self) -> list[outage.Counted]:
+        parked = {
+            each.target_uid: each.status.machine.parked for each in self.incidents.values() if each.is_open
+        }
+        running = (
+            each
+            for uid, each in self.observations.items()
+            if each.node.healthy or not parked.get(uid, each.node.parked)
+        )
+        missing = self.vanished.missing.values()
+        return list(outage.counted_nodes(running, missing, self.now, self.config))
+
+    def _with_outages(self, account: Account) -> Account:
+        rules, moved_away = self.config.nodes.outage, self.vanished.moved_away(self.now)
+        signs = len(self.unhealthy) + len(self.vanished.missing) + moved_away.total()
+        if not account.outages and signs < rules.min_nodes:
+            return account  # this is nearly every pass, and a census would be most of its cost
+        counted = self.counted_for_outages()
+        census = outage.census_of(counted)
+        return outage.track(account, census, moved_away, self.observations, rules, self.now, counted)

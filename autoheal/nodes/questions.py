@@ -1,0 +1,354 @@
+"""What the rules may ask of the outside, the answers so far, and when a question is asked again.
+
+A hold or a step returns a `Need`. `schedule` turns all needs into one job, and effects/ answers it.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+from autoheal.clock import soonest
+from autoheal.config.gates import Gate
+from autoheal.plugin import Machine, MachineState
+from autoheal.records.actions import Action
+from autoheal.records.holds import Hold
+from autoheal.records.incident import Outcome
+from autoheal.records.observed import SeenPod
+
+A = TypeVar("A")
+
+MACHINE_IS_OFF = (MachineState.STOPPED, MachineState.GONE)
+TERMINATING = "terminating"  # why a pod is still there, if it is on its way out
+LONGEST_RETRY_AFTER = timedelta(hours=1)
+BACKOFF_STARTS_ANEW_AFTER = timedelta(minutes=15)
+
+
+class Question(Generic[A]):
+    """A question whose answer is an A. An incident keeps the latest answer to each kind."""
+
+    max_age: ClassVar = timedelta(seconds=10)  # of an answer on which a step begins, or a call is made
+    needs_cordon: ClassVar = False  # then it waits until the Node's patch has landed
+
+
+# About the machine.
+
+
+@dataclass(frozen=True)
+class Capability:
+    """The answer of the first driver that supports an action, refuses it, or cannot tell."""
+
+    provider: str
+    machine: Machine | None = None  # None if the driver cannot tell
+    refusal: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What the drivers say about a node's machine. An action that no driver can do has no capability."""
+
+    capabilities: Mapping[Action, Capability] = field(default_factory=dict)
+    states: frozenset[MachineState] = frozenset()
+    found_by: frozenset[str] = frozenset()  # the providers that have shown that they look in the right place
+    doubt: str = ""  # why a provider's Gone is not believed
+    retry_after: timedelta | None = None
+
+    @property
+    def known(self) -> bool:
+        return bool(self.capabilities or self.states)
+
+    @property
+    def is_gone(self) -> bool:
+        """Tell whether a driver is believed to miss the machine, and no other one sees its power state."""
+        is_seen = self.states & {MachineState.RUNNING, MachineState.STOPPED}
+        return MachineState.GONE in self.states and not is_seen
+
+    @property
+    def has_error(self) -> bool:
+        """Tell whether a driver failed. One that was asked only for the fence does not count."""
+        return any(
+            capability.error for action, capability in self.capabilities.items() if action is not Action.FENCE
+        )
+
+
+@dataclass(frozen=True)
+class Describe(Question[Description]):
+    """What do the drivers say about the machine?"""
+
+
+@dataclass(frozen=True)
+class PowerState:
+    state: MachineState
+    finding: str  # the state in words, with who says so
+    left: tuple[str, ...] | None = None  # what is still on the node; None if the Node did not have our taint
+    retry_after: timedelta | None = None
+
+
+@dataclass(frozen=True)
+class CheckPower(Question[PowerState]):
+    """Is this machine off? If its Node has our taint, what is still on it?"""
+
+    max_age: ClassVar = timedelta(seconds=2)
+    provider: str
+    machine_id: str
+
+
+@dataclass(frozen=True)
+class Removal:
+    is_gone: bool = False
+    node_deleted: bool = False
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class DeleteNodeIfGone(Question[Removal]):
+    """Is this replaced machine gone? If so, its dead Node is deleted."""
+
+    provider: str
+    machine_id: str
+
+
+# About who else is at work on the node.
+
+
+@dataclass(frozen=True, order=True)
+class HoldingPod:
+    until: datetime
+    namespace: str
+    name: str
+
+
+@dataclass(frozen=True)
+class PodHolds:
+    longest: HoldingPod | None = None
+    error: str = ""  # why the pods cannot be listed
+
+    def at(self, now: datetime) -> HoldingPod | None:
+        return self.longest if self.longest and now < self.longest.until else None
+
+
+@dataclass(frozen=True)
+class ReadPodHolds(Question[PodHolds]):
+    """What do the node's pods say with the hold annotation?"""
+
+
+@dataclass(frozen=True)
+class ReadMedik8sLease(Question[Hold | None]):
+    """Has one of medik8s' operators taken the node's Lease?"""
+
+
+# About what runs, and is stored, on the node.
+
+
+class Claim(NamedTuple):
+    namespace: str
+    name: str
+    volume: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True)
+class LocalData:
+    names: tuple[str, ...] = ()  # in words, what no healthy node could serve without this one
+    stranded: tuple[Claim, ...] = ()  # the claims among those that were surely on this node alone
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class ReadLocalData(Question[LocalData]):
+    """Which data does the node alone hold, or did it hold if it is gone?"""
+
+    max_age: ClassVar = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class ListWorkloads(Question[tuple[str, ...] | None]):
+    """Which controllers have pods on the node? The answer is None if they cannot be listed."""
+
+    max_age: ClassVar = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class CheckWorkloads(Question[str]):
+    """Which pods of these workloads have no place? The answer is a sentence, or empty if all have one."""
+
+    workloads: frozenset[str]
+    any_since: datetime | None  # if the workloads are not all known, each pod made since then counts
+
+
+@dataclass(frozen=True)
+class Evicted:
+    pods: tuple[SeenPod, ...] = field(compare=False)  # all that were on the node
+    left: tuple[str, ...]  # those that must still go, and why they have not
+
+
+@dataclass(frozen=True)
+class Evict(Question[Evicted]):
+    """Which pods are left, after one try to evict each? None is evicted while a pod holds the node."""
+
+    needs_cordon: ClassVar = True
+    manual: bool  # a person's request passes that hold
+
+
+# About the cluster. All nodes of a gate share its answer, so no incident asks for it.
+
+
+@dataclass(frozen=True)
+class GateAnswer:
+    series: Mapping[str, tuple[str, ...]]  # by the value of the gate's nodeLabel, or by "" without one
+    error: str = ""
+    spares: Mapping[str, str] = field(default_factory=dict)  # a series -> its `except_node` label
+
+
+OPEN = GateAnswer({})
+GateAnswers = Mapping[Gate, GateAnswer]
+
+
+# The jobs of a worker, and their results.
+
+
+@dataclass(frozen=True)
+class Ask:
+    questions: tuple[Question[Any], ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    """Store the intent, and then ask the driver for the action."""
+
+    action: Action
+    request_id: str
+    capability: Capability
+    manual: bool
+    refills: bool
+    pool_size: int | None  # set if the call counts toward maxReplacementsPerDay
+    remark: str  # for the timeline
+
+
+Job = Ask | Call
+
+
+@dataclass(frozen=True)
+class Heard:
+    at: datetime
+    answers: Mapping[type, Any]  # by the kind of question
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What the driver said to a call."""
+
+    requested_at: datetime  # tells our intent from another leader's, which has the same id
+    at: datetime
+    outcome: Outcome
+    message: str
+    retryable: bool = False
+    retry_after: timedelta | None = None
+
+
+@dataclass(frozen=True)
+class Retry:
+    """The job changed nothing, and the next one may start at this time."""
+
+    at: datetime | None = None
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class NotSent:
+    """The intent may have been stored, but no call followed."""
+
+    requested_at: datetime
+    cause: str
+    retry: Retry = Retry()
+
+
+JobResult = Heard | Reply | NotSent | Retry
+
+
+@dataclass(frozen=True)
+class Answered(Generic[A]):
+    value: A
+    at: datetime
+    same_since: datetime  # when this value first came
+    asked_since: datetime  # when the question began to be repeated
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the jobs of one incident have found so far. None of it is needed after a restart."""
+
+    by_kind: Mapping[type, Answered[Any]] = field(default_factory=dict)
+    has_called: bool = False
+    reply: Reply | NotSent | None = None  # until it is recorded
+    retry: Retry = Retry()  # why the last job came to nothing
+    running: bool = False
+    stuck_at: datetime | None = None  # when the wait for a job will have gone on too long
+    patching: bool = False  # a patch of the Node is on its way
+    patch_error: str = ""  # why the Node cannot be changed
+
+    def to(self, kind: type[Question[A]], since: datetime | None = None) -> Answered[A] | None:
+        """Return the latest answer to this kind of question, unless it is older than `since`."""
+        found = self.by_kind.get(kind)
+        return found if found and (since is None or found.at >= since) else None
+
+    def value(self, kind: type[Question[A]], since: datetime | None = None) -> A | None:
+        return found.value if (found := self.to(kind, since)) else None
+
+    def including(self, result: JobResult) -> Self:
+        if isinstance(result, Heard):
+            new = {kind: self._following(kind, value, result.at) for kind, value in result.answers.items()}
+            return replace(self, by_kind={**self.by_kind, **new}, retry=Retry())
+        if isinstance(result, Reply):  # the call may have changed the machine
+            kept = {kind: each for kind, each in self.by_kind.items() if kind is not Describe}
+            return replace(self, by_kind=kept, has_called=True, reply=result, retry=Retry())
+        if isinstance(result, NotSent):
+            return replace(self, reply=result, retry=result.retry)
+        return replace(self, retry=result)
+
+    def _following(self, kind: type, value: A, at: datetime) -> Answered[A]:
+        last = self.by_kind.get(kind)
+        if last is None or at > last.at + BACKOFF_STARTS_ANEW_AFTER:
+            return Answered(value, at, at, at)
+        return Answered(value, at, last.same_since if last.value == value else at, last.asked_since)
+
+
+# When to ask.
+
+
+class Backoff(NamedTuple):
+    """The wait between two answers is a quarter of the time for which they have been needed."""
+
+    shortest: timedelta
+    longest: timedelta
+
+
+class Need(NamedTuple):
+    question: Question[Any]
+    since: datetime  # an older answer does not count. If this time is still to come, the question waits
+    backoff: Backoff | None = None  # without one, a single answer is enough
+
+
+def schedule(needs: Iterable[Need], answers: Answers, now: datetime) -> tuple[Ask | None, datetime | None]:
+    """Return the job that asks all that is due, and when more will be due."""
+    times = [(need.question, at) for need in needs if (at := _due_at(need, answers, now))]
+    due = {type(question): question for question, at in times if at <= now}
+    # The answer that ages first is asked for last.
+    questions = tuple(sorted(due.values(), key=lambda each: (not each.needs_cordon, -each.max_age)))
+    return Ask(questions) if questions else None, soonest((at for _, at in times), now)
+
+
+def _due_at(need: Need, answers: Answers, now: datetime) -> datetime | None:
+    last = answers.to(type(need.question))
+    if last is None or last.at > now:  # the clock has gone back
+        return need.since
+    allowed_at = last.at + min(getattr(last.value, "retry_after", None) or timedelta(), LONGEST_RETRY_AFTER)
+    if last.at < need.since:
+        return max(need.since, allowed_at)
+    if need.backoff is None:
+        return None
+    needed_for = last.at - max(need.since, last.asked_since)
+    return max(last.at + max(need.backoff.shortest, min(needed_for / 4, need.backoff.longest)), allowed_at)

@@ -1,0 +1,160 @@
+"""Keeps the log of calls: each intent, each reply, and each result for the breaker and the pool."""
+
+from datetime import datetime, timedelta
+
+from autoheal.budget import account as accounts
+from autoheal.budget import ledger
+from autoheal.config.types import Retry
+from autoheal.nodes.observe.facts import Facts, News
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.questions import LONGEST_RETRY_AFTER, Call, NotSent, Reply
+from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move
+from autoheal.records.actions import Action
+from autoheal.records.base import clip, show_time, with_entry
+from autoheal.records.budget import Account
+from autoheal.records.incident import Attempt, NodeIncident, Outcome, Phase
+from autoheal.records.progress import DRAIN, NOT_BEGUN, Failure
+
+
+def new_attempt(incident: NodeIncident, node: Node, call: Call, now: datetime) -> Attempt:
+    """Describe a call that is about to be made. The caller adds what it has read from the cluster."""
+    dry_run, machine = incident.spec.dry_run, call.capability.machine
+    assert machine, "a step is held while its driver cannot describe the machine"
+    return Attempt(
+        action=call.action,
+        request_id=call.request_id,
+        provider=call.capability.provider,
+        machine_id=machine.id,
+        refills=call.refills,
+        outcome=Outcome.DRY_RUN if dry_run else Outcome.UNKNOWN,
+        requested_at=now,
+        manual=call.manual,
+        cordoned=node.cordoned_by_us,
+        healthy_seconds=incident.status.healthy_seconds,
+        stable_after_seconds=node.policy.stable_after.total_seconds() if dry_run else None,
+        boot_id=node.boot_id,
+        pool_size=call.pool_size,
+        taints=tuple(sorted({each.key for each in node.taints})),
+    )
+
+
+def with_intent(incident: NodeIncident, node: Node, call: Call, attempt: Attempt) -> NodeIncident:
+    """Return the incident as it must be stored before the call, so that the call is never repeated."""
+    status, request = incident.status, incident.spec.repair if call.manual else None
+    message = describe_request(attempt) + call.remark
+    message = clip(f"{request.summary} {message}" if request else message)
+    status = status.with_progress(
+        {call.action: status.progress(call.action).replace(preparing_since=None), DRAIN: NOT_BEGUN}
+    )
+    status = status.replace(
+        message=message,
+        actions=(*status.actions, attempt),
+        timeline=with_entry(status.timeline, attempt.requested_at, f"{call.action}Requested", message),
+        repair_handled=request.at if request else status.repair_handled,
+    )
+    return incident.replace(status=status).with_node(node.record())
+
+
+def with_reply(
+    incident: NodeIncident, account: Account, reply: Reply | NotSent, retry: Retry
+) -> tuple[NodeIncident, Account, tuple[News, ...]]:
+    """Enter the driver's reply in the log, and refund a call that was refused."""
+    status = incident.status
+    asked = next((each for each in status.actions if each.requested_at == reply.requested_at), None)
+    if asked is None or asked.answered_at:
+        return incident, account, ()
+    if isinstance(reply, NotSent):
+        handled = None if asked.manual else status.repair_handled
+        status = status.replace(
+            actions=tuple(it for it in status.actions if it is not asked), repair_handled=handled
+        )
+        withdrawn = News(
+            "RequestWithdrawn", f"The {asked.action.noun} was never sent, because {reply.cause}."
+        )
+        return incident.replace(status=status), account, (withdrawn,)
+    answered = asked.replace(outcome=reply.outcome, message=clip(reply.message), answered_at=reply.at)
+    if reply.outcome is Outcome.REFUSED:
+        account = ledger.refund(account, asked.request_id)
+        tries = sum(each.action is asked.action and not each.manual for each in status.actions)
+        if reply.retryable and not asked.manual and tries <= retry.limit:
+            wait = max(retry.backoff.wait(tries), min(reply.retry_after or timedelta(), LONGEST_RETRY_AFTER))
+            ready = tuple(
+                each for each in asked.conditions if each.type == "Ready"
+            )  # the next try has the rest
+            answered = answered.replace(retry_at=reply.at + wait, conditions=ready, pods=())
+    news = [News(f"{asked.action}{reply.outcome}", _describe_reply(answered))]
+    if asked.action is Action.FENCE and reply.outcome is Outcome.REFUSED and not answered.retry_at:
+        news.append(
+            News("FenceFailed", f"The node is not fenced, so its stateful pods stay: {news[0].message}")
+        )
+    status = status.replace(actions=tuple(answered if each is asked else each for each in status.actions))
+    return incident.replace(status=status), account, tuple(news)
+
+
+def count_failure(facts: Facts, failed: Failed) -> Move:
+    """Tell the breaker and the pool of a failed replacement, once, when the budget can be written."""
+    progress, attempt = facts.status.progress(Action.REPLACE), failed.attempt
+    if progress.failure or facts.cluster.budget_problem:
+        return NO_MOVE
+    failure = Failure(reason=failed.reason, cause=clip(failed.cause), at=facts.now)
+    move = Move(
+        progress={Action.REPLACE: progress.replace(failure=failure)},
+        news=(News("RepairFailed", failed.cause),),
+    )
+    pool = "" if progress.counted_against_pool else facts.incident.spec.node.pool
+    return move + _count(facts, attempt, succeeded=False, pool=pool)
+
+
+def count_success(facts: Facts, ended: Ended) -> Move:
+    """Take back a failure of the replacement that has worked after all, and count what has succeeded."""
+    move, progress, pool = NO_MOVE, facts.status.progress(Action.REPLACE), facts.incident.spec.node.pool
+    is_replaced = ended.phase is Phase.REPLACED
+    if is_replaced and _results_count(facts) and (progress.failure or progress.counted_against_pool):
+        move = Move(
+            account=accounts.retract_failure(facts.account, facts.claim(progress.request_id), pool, facts.now)
+        )
+    if ended.success_of is None:
+        return move
+    return move + _count(
+        facts.after({}, move.account), ended.success_of, succeeded=True, pool=pool if is_replaced else ""
+    )
+
+
+def count_against_pool(facts: Facts, attempt: Attempt, cause: str) -> Move:
+    progress, pool = facts.status.progress(Action.REPLACE), facts.incident.spec.node.pool
+    if progress.counted_against_pool or not _results_count(facts):
+        return NO_MOVE
+    return Move(
+        progress={Action.REPLACE: progress.replace(counted_against_pool=True)},
+        account=accounts.record_pool_failure(facts.account, facts.claim(attempt.request_id), pool, facts.now),
+        news=(News("PoolFailure", f"{cause}, so this counts as a failed replacement in pool {pool}."),),
+    )
+
+
+def _count(facts: Facts, attempt: Attempt, *, succeeded: bool, pool: str) -> Move:
+    if not _results_count(facts):
+        return NO_MOVE
+    claim, rules = facts.claim(attempt.request_id), facts.config.budget
+    return Move(
+        account=accounts.record_result(facts.account, rules, claim, facts.now, succeeded=succeeded, pool=pool)
+    )
+
+
+def _results_count(facts: Facts) -> bool:
+    return not (facts.dry_run or facts.config.dry_run or facts.cluster.budget_problem)
+
+
+def describe_request(attempt: Attempt) -> str:
+    asking = "Dry run: would ask" if attempt.outcome is Outcome.DRY_RUN else "Asking"
+    return f"{asking} {attempt.provider} to {attempt.action.verb} machine {attempt.machine_id}."
+
+
+def _describe_reply(attempt: Attempt) -> str:
+    call = "the power-off" if attempt.action is Action.FENCE else f"the {attempt.action.noun}"
+    message = attempt.message.rstrip(".")
+    if attempt.outcome is Outcome.ACCEPTED:
+        return f"{attempt.provider} accepted {call}."
+    if attempt.outcome is Outcome.UNKNOWN:
+        return f"{attempt.provider} gave no clear answer to {call}, so it is not repeated: {message}."
+    retry = f" It is tried again at {show_time(attempt.retry_at)}." if attempt.retry_at else ""
+    return f"{attempt.provider} refused {call}: {message}.{retry}"
