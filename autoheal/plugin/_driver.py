@@ -60,6 +60,8 @@ class Machine:
     refills: bool = True  # a new node will join after a replacement
     can_power_off: bool | Refused = False  # also promises that STOPPED and GONE mean that nothing runs on it
     power_off_destroys: str = ""  # why a power-off may lose the machine or its disks; it follows "because"
+    parked: str = ""  # how a stopped machine shows that someone wants it off; it follows "because"
+    removal_waits_for: str = ""  # what keeps a machine that is being removed from going, such as a pod
 
 
 @dataclass(frozen=True, kw_only=True)
