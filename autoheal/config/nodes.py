@@ -22,6 +22,7 @@ from autoheal.config.types import (
     Section,
     Share,
     Wait,
+    WaitOrZero,
     any_case,
     checked_label_key,
 )
@@ -60,6 +61,10 @@ class Policy(Waits):
     """Prometheus queries that hold steps."""
     require_approval: MachineSteps = ()
     """The steps that wait for `autoheal approve`."""
+    escalate_after: Period = timedelta(minutes=30)
+    """How long a repair may be held with no end, and at no operator's wish, before a person is told."""
+    max_pod_hold: WaitOrZero = None
+    """How long a pod's autoheal.dev/hold may delay a fault's repair, or never for no limit. 0s ignores it."""
     max_reboots_per_day: int = Field(default=3, ge=1)
     """The most reboots of one node in a day. After that, its reboot step is skipped."""
     stopped_machines: Annotated[Literal["Repair", "Hold"], any_case("Repair", "Hold")] = "Repair"

@@ -128,7 +128,7 @@ def for_node_incident(
     if status.phase is Phase.FAILED:
         pool = f"pool/{incident.spec.node.pool}"
         return [
-            *repair(Action.REPLACE, "asks the provider again"),
+            *([] if incident.awaits_replacement else repair(Action.REPLACE, "asks the provider again")),
             advise("shows whether the pool is short of healthy nodes", "autoheal", "explain", pool),
             advise("closes the incident", "autoheal", "dismiss", target),
         ]

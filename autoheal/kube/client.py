@@ -203,7 +203,8 @@ class Client:
         for value in credentials.values():  # a proxy may quote the request back
             text = text.replace(value.split()[-1], "***")
         error = refusal(response.status, method, path, _message(text))
-        error.retry_after = _retry_after(response, text)
+        error.causes = _causes(text)
+        error.retry_after = _retry_after(response, error)
         raise error
 
     @contextmanager
@@ -241,10 +242,17 @@ def _message(body: str) -> str:
         return body[:200].strip()
 
 
-def _retry_after(response: urllib3.BaseHTTPResponse, body: str) -> float:
+def _causes(body: str) -> dict[str, str]:
+    try:
+        return {str(it.get("reason")): str(it.get("message")) for it in json.loads(body)["details"]["causes"]}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+def _retry_after(response: urllib3.BaseHTTPResponse, error: ApiError) -> float:
     """Return the seconds that a throttled request must wait, or 0 if it was not throttled."""
     # A disruption budget refuses an eviction with the same status and header, and names itself as the cause.
-    if response.status != 429 or '"DisruptionBudget"' in body:
+    if response.status != 429 or "DisruptionBudget" in error.causes:
         return 0
     try:
         return max(1, urllib3.Retry().parse_retry_after(response.headers["Retry-After"]))

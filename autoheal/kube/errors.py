@@ -1,6 +1,7 @@
 """Define the one exception that every failed request raises, and the usual ways to handle it."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from autoheal.errors import Failure
@@ -8,6 +9,8 @@ from autoheal.errors import Failure
 T = TypeVar("T")
 
 CONFLICT_TRIES = 8
+# An admission webhook, a quota and a namespace that is being deleted answer 403 too, in other words.
+_LACKS_A_RIGHT = re.compile(r'forbidden: User ".*" cannot ')
 
 
 class ApiError(Failure):
@@ -16,6 +19,7 @@ class ApiError(Failure):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+        self.causes: Mapping[str, str] = {}  # the server's details.causes: the message of each reason
         self.retry_after = 0.0  # in seconds; above 0 only if the request was throttled
 
     @property
@@ -32,7 +36,7 @@ def refusal(status: int, method: str, path: str, detail: str) -> ApiError:
     """Turn the server's refusal into an error, which names the fix where one is known."""
     if status == 401:
         detail = "the API server rejected the credentials: log in again, or choose another --kubeconfig"
-    elif status == 403:
+    elif status == 403 and _LACKS_A_RIGHT.search(detail):
         detail += ": grant that right to this user with a Role or ClusterRole"
     elif status == 404 and path.startswith("/apis/autoheal.dev/") and path.count("/") == 4:
         detail = "autoheal's CRDs are not installed: run `autoheal crds | kubectl apply -f -`"

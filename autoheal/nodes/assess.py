@@ -8,8 +8,9 @@ from autoheal.nodes.holds.table import Judgement, Reach
 from autoheal.nodes.observe import machine, outage, stopwatch
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.observations import Observation
 from autoheal.nodes.questions import Describe, ListWorkloads, Need
-from autoheal.nodes.steps import ladder
+from autoheal.nodes.steps import evacuation, ladder
 from autoheal.nodes.steps.base import Proposal
 from autoheal.nodes.steps.moves import Ended, Failed, Stabilizing, Verdict, Working
 from autoheal.records.actions import Action
@@ -80,11 +81,16 @@ def _ending(facts: Facts) -> Ended | None:
 
 def _past_the_ladder(facts: Facts, of_steps: Verdict | None) -> NoStep | None:
     status = facts.status
-    is_back = facts.node and status.healthy_since
+    is_back = facts.node and status.healthy_since and not facts.incident.awaits_replacement
     if of_steps and not (isinstance(of_steps, Failed) and status.failure and is_back):
         return NoStep(of_steps)
     if facts.node is None:
         return NoStep(Ended(Phase.GONE, "Someone else deleted the Node."))
+    if status.machine.scaled_down:
+        left = f"Its Node counts as deleted, and `kubectl delete node {facts.node.name}` removes it."
+        return NoStep(Ended(Phase.GONE, f"A scale-down has removed its machine. {left}"))
+    if status.healthy_since and facts.node.deleting:
+        return NoStep(Ended(Phase.GONE, "Someone else is deleting the Node."))
     if status.healthy_since:
         if facts.now >= (stable_at := stopwatch.stable_at(status, facts.policy, status.healthy_since)):
             return NoStep(_recovered(facts))
@@ -188,31 +194,35 @@ def _hold_of_this_step(judgement: Judgement) -> Hold | None:
 
 def _early_needs(facts: Facts, node: Node, proposal: Proposal) -> tuple[Need, ...]:
     """Return what must be asked before a step is due, or although it is held."""
-    status, step, since = facts.status, proposal.step, facts.status.opened_at
+    status, since = facts.status, facts.status.opened_at
     if facts.switched_off or not (facts.config.providers and facts.observed):
         return ()
     in_outage, fencer = outage.covering(facts.account, node), facts.capability(Action.FENCE)
     # A machine that is off on purpose is no sign of an outage.
-    may_be_parked = facts.policy.stopped_machines == "Hold" and (status.machine.parked or in_outage)
+    may_be_parked = status.machine.parked or (
+        in_outage and (facts.policy.stopped_machines == "Hold" or node.is_shut_down)
+    )
     # An old description must not keep the node unfenced, or its machine off.
     fence_waits = fencer and (fencer.error or fencer.refusal) and not status.acted
-    start_waits = (
-        facts.description and status.left_off and not status.is_fencing and facts.now >= proposal.due
-    )
-    if may_be_parked or fence_waits or start_waits:
+    may_be_off = evacuation.describe_left_off(status) and not status.is_fencing and facts.now >= proposal.due
+    if may_be_parked or fence_waits or may_be_off:
         return (Need(Describe(), since, facts.backoff),)
-    if in_outage:
-        return ()
-    needs = []
+    if not node.kubelet_answers and (node.is_scaling_down or node.is_shut_down):
+        # It may be gone or parked. A Node that is deleted soon is not worth a request.
+        asked = Need(Describe(), facts.observed.watched_since + facts.policy.settle, facts.backoff)
+        return (asked,) if in_outage else (asked, *_needs_of_step(facts, facts.observed, proposal))
+    return () if in_outage else _needs_of_step(facts, facts.observed, proposal)
+
+
+def _needs_of_step(facts: Facts, observed: Observation, proposal: Proposal) -> tuple[Need, ...]:
+    status, step, since, needs = facts.status, proposal.step, facts.status.opened_at, []
     if (status.unsupported or (step and step.destroys_machine)) and not facts.answers.has_called:
         needs.append(Need(Describe(), since))  # so that a step is shown only if a driver can do it
     if facts.now < proposal.due and proposal.action not in status.unsupported:
         # So that a person who approves in advance knows what would be lost.
         needs += [Need(each, since) for each in approval.what_is_lost(facts, proposal)[1:]]
     if status.machine.workloads is None and facts.now < status.unhealthy_since + machine.PODS_STAY_FOR:
-        list_at = (
-            facts.observed.watched_since + facts.policy.settle / 2
-        )  # a short fault is not worth a request
+        list_at = observed.watched_since + facts.policy.settle / 2  # a short fault is not worth a request
         needs.append(Need(ListWorkloads(), list_at, facts.backoff))
     return tuple(needs)
 

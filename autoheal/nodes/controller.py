@@ -7,13 +7,14 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from autoheal.config.model import Config
+from autoheal.nodes import escalate
 from autoheal.nodes.agenda import Agenda
 from autoheal.nodes.decide import Decision, decide
 from autoheal.nodes.effects.executor import RETRY_AFTER_ERROR, Executor
 from autoheal.nodes.effects.gates import GatePoller
 from autoheal.nodes.effects.patcher import NodePatcher
 from autoheal.nodes.holds import quorum
-from autoheal.nodes.observe import own_marks
+from autoheal.nodes.observe import leftovers, own_marks
 from autoheal.nodes.observe.observations import Observations
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.observe.stage import new_incident
@@ -57,6 +58,7 @@ class NodeController(Controller[NodeIncident]):
         self._observations = Observations(last_leader_seen_at)
         self._vanished = VanishedNodes(config)
         self._agenda = Agenda()
+        self._of_leftovers: set[str] = set()  # the names of their incidents
         self._answers: dict[str | None, Answers] = {}  # by the incident's UID
         self._decided: dict[
             str, NodeIncident
@@ -70,7 +72,7 @@ class NodeController(Controller[NodeIncident]):
 
     def run_pass(self) -> datetime | None:
         snapshot = self._observe()
-        self._store_node_account(snapshot, snapshot.account)
+        self._store_node_account(snapshot, escalate.with_unreadable(snapshot))
         self._open_incidents(snapshot)
         self._wake_changed(snapshot)
         decisions = (
@@ -79,7 +81,7 @@ class NodeController(Controller[NodeIncident]):
         routine = list(filter(None, decisions))
         self._undo_stray_marks(snapshot)
         room = min(PER_SECOND, sum(not each.is_open for each in routine))
-        self._prune(snapshot, room, needed=quorum.incidents_to_keep(snapshot))
+        self._prune(snapshot, room, needed=quorum.incidents_to_keep(snapshot) | self._of_leftovers)
         for incident in routine:
             lane = Lane.ROUTINE if incident.is_open else Lane.CLOSE
             if self._writes.allows(lane, incident.name):
@@ -116,7 +118,8 @@ class NodeController(Controller[NodeIncident]):
             raise NotCurrent
         self._writes.begin_pass(now)
         incidents = self._incidents.view().items
-        observations.read(view.items, now, watched=was_live and view.live)
+        self._of_leftovers, present = leftovers.split(view.items, incidents)
+        observations.read(present, now, watched=was_live and view.live)
         self._budget.node_count = len(observations.by_uid)
         self._vanished.update(observations.departed, observations.by_uid, incidents, now)
         budget, gate_answers = self._budget.current(), self._gates.answers(now)
@@ -242,7 +245,11 @@ class NodeController(Controller[NodeIncident]):
                 keeps_cordon = True  # a broken incident keeps its marks, but no taint on a running machine
             else:
                 continue
-            patch = own_marks.undo_fence(node) if keeps_cordon else own_marks.undo(node)
+            wanted = own_marks.without_fence(node)
+            if not keeps_cordon:  # an incident that is about to open must still learn of a power-off
+                is_awaited = wanted.power_off and node.faults and node.selected and is_on
+                wanted = own_marks.NO_MARKS._replace(power_off=bool(is_awaited))
+            patch = own_marks.patch_for(node, wanted)
             self._writes.run_again_at(self._patcher.send(node, patch, snapshot.now))
 
     def _store_node_account(self, snapshot: NodeSnapshot, account: Account) -> bool:

@@ -1,4 +1,4 @@
-"""One decision about one incident: observe, assess, advance, mark, present. It does no I/O.
+"""One decision about one incident: observe, assess, advance, mark, escalate, present. It does no I/O.
 
 Each stage reads only those before it. The controller stores the result, and effects/ carries it out.
 """
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from autoheal.clock import soonest
 from autoheal.config.gates import Gate
-from autoheal.nodes import questions
+from autoheal.nodes import escalate, questions
 from autoheal.nodes.advance import advance
 from autoheal.nodes.assess import Assessment, NextStep, assess
 from autoheal.nodes.holds import trouble
@@ -26,7 +26,7 @@ from autoheal.nodes.steps import calls, ladder, lifecycle
 from autoheal.nodes.steps.moves import Ended, Move
 from autoheal.records.budget import Account
 from autoheal.records.holds import internal_error
-from autoheal.records.incident import NodeIncident
+from autoheal.records.incident import IncidentStatus, NodeIncident
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +63,7 @@ def decide(cluster: NodeSnapshot, stored: NodeIncident, answers: Answers) -> Dec
             return Decision(stored=stored, incident=incident, account=account)
         decision = _decide_open(stored, *look(cluster, incident, account, answers))
     except Exception as error:
-        status = (
-            held(stored.status, internal_error(stored.target, error), cluster.now)
-            if stored.is_open
-            else stored.status
-        )
+        status = _with_internal_error(stored, error, cluster.now) if stored.is_open else stored.status
         decision = Decision(
             stored=stored, incident=stored.replace(status=status), account=cluster.account, error=error
         )
@@ -97,7 +93,9 @@ def _decide_open(stored: NodeIncident, facts: Facts, followed: Move, assessment:
         isinstance(verdict, Ended) and is_marking
     ):  # it stays open until its marks are off, so that none outlives it
         verdict = trouble.node_update_failed(facts)
+    escalation = escalate.escalate(facts, assessment, verdict, calls=bool(move.call))
     status = present(facts, assessment, verdict, (*facts.news, *move.news))
+    status = with_news(escalate.recorded(status, escalation), escalation.news, facts.now)
     handled = (
         facts.incident.spec.repair.at
         if move.handles_request and facts.incident.spec.repair
@@ -115,9 +113,15 @@ def _decide_open(stored: NodeIncident, facts: Facts, followed: Move, assessment:
         patch=marking.patch,
         job=None if isinstance(move.verdict, Ended) else job,
         gates=step.judgement.gates if step and step.judgement else (),
-        requeue_at=soonest((*move.look_at, *marking.look_at, ask_at), facts.now),
+        requeue_at=soonest((*move.look_at, *marking.look_at, *escalation.look_at, ask_at), facts.now),
         assessment=assessment,
     )
+
+
+def _with_internal_error(incident: NodeIncident, error: Exception, now: datetime) -> IncidentStatus:
+    hold = internal_error(incident.target, error)
+    escalation = escalate.of_internal_error(incident, hold)
+    return with_news(escalate.recorded(held(incident.status, hold, now), escalation), escalation.news, now)
 
 
 def _job(facts: Facts, move: Move, *, is_marking: bool) -> tuple[Job | None, datetime | None]:

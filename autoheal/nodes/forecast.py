@@ -10,6 +10,7 @@ from autoheal.nodes import present
 from autoheal.nodes.assess import NextStep, every_hold
 from autoheal.nodes.decide import look
 from autoheal.nodes.holds.table import rank
+from autoheal.nodes.observe import leftovers
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.observations import Observation, Observations
@@ -54,21 +55,26 @@ def snapshot_of(
 ) -> NodeSnapshot:
     """Build what a controller would see if it started now. A gate that was not asked counts as open."""
     observations, vanished = Observations(), VanishedNodes(config)
-    observations.read(nodes, now, watched=False)
+    observations.read(leftovers.split(nodes, incidents).present, now, watched=False)
     vanished.update((), observations.by_uid, incidents, now)
     answers = dict.fromkeys(config.nodes.all_gates, OPEN) | dict(gate_answers or {})
     return NodeSnapshot(config, now, observations, vanished, incidents, budget, answers)
 
 
 def assumed_description(
-    state: MachineState = MachineState.RUNNING, unsupported: Sequence[str] = (), power_off_destroys: str = ""
+    state: MachineState = MachineState.RUNNING,
+    unsupported: Sequence[str] = (),
+    power_off_destroys: str = "",
+    parked: str = "",
 ) -> Description:
     """Stand in for a driver that can do every step except those named."""
     capability = Capability(
         "assumed", Machine(id="assumed", state=state, power_off_destroys=power_off_destroys)
     )
     return Description(
-        {action: capability for action in Action if action not in unsupported}, frozenset({state})
+        {action: capability for action in Action if action not in unsupported},
+        frozenset({state}),
+        parked=parked,
     )
 
 
@@ -130,7 +136,11 @@ def _as_recorded(config: Config, status: IncidentStatus) -> dict[type, Any]:
     is_off = status.left_off or machine.parked
     state = MachineState.GONE if machine.is_gone else MachineState.STOPPED if is_off else MachineState.RUNNING
     return (
-        {Describe: assumed_description(state, status.unsupported, machine.power_off_destroys)}
+        {
+            Describe: assumed_description(
+                state, status.unsupported, machine.power_off_destroys, machine.parked_because
+            )
+        }
         if config.providers
         else {}
     )

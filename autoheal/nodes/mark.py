@@ -1,7 +1,7 @@
 """The fourth stage: the record of being out of service, and the marks that the Node should have.
 
-The marks are a cordon, the taint of a fence, and an annotation that keeps cluster-autoscaler from removing
-the node between two steps.
+The marks are a cordon, the taint of a fence, an annotation that keeps cluster-autoscaler from removing the
+node between two steps, and one that says that we have powered the machine off.
 """
 
 from collections.abc import Mapping
@@ -36,7 +36,9 @@ def mark(facts: Facts, move: Move, *, has_step_left: bool) -> Marking:
         return Marking(status.out_of_service, patch_for(node, wanted) if node and not facts.dry_run else None)
     back_at, lacks_slot = _back_at(facts), False
     record = _with_steps(facts, move, is_back=back_at is not None and facts.now >= back_at)
-    is_kept = bool(node and (facts.is_frozen or node.other_tool or node.fence))  # they may rely on the cordon
+    is_kept = bool(
+        node and (facts.is_frozen or node.other_tool or facts.others_fence)
+    )  # they may rely on the cordon
     if (
         node
         and record
@@ -68,6 +70,7 @@ def mark(facts: Facts, move: Move, *, has_step_left: bool) -> Marking:
         cordon=Cordon.ON if is_new or stays else Cordon.OFF,
         fence=status.is_fencing and (node.has_our_taint or move.sets_taint),
         guard=has_step_left and _is_between_steps(facts),
+        power_off=status.stopped_by_us or (status.preparing is Action.FENCE and not facts.machine_is_off),
     )
     return Marking(record, patch_for(node, wanted), look_at, again)
 

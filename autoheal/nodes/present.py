@@ -22,7 +22,7 @@ def present(
     facts: Facts, assessment: Assessment, verdict: Verdict | None, news: Iterable[News]
 ) -> IncidentStatus:
     """Return the status to store. Without a verdict, what is shown stays as it is."""
-    status = with_news(facts.status, [*news, *_left_off(facts, verdict)], facts.now)
+    status = with_news(facts.status, news, facts.now)
     if verdict is None:
         return status
     step = assessment if isinstance(assessment, NextStep) else None
@@ -63,7 +63,8 @@ def with_news(status: IncidentStatus, news: Iterable[News], now: datetime) -> In
         if each.once not in status.told:
             told = (*status.told, each.once)[-KEYS_KEPT:] if each.once else status.told
             status = status.replace(
-                timeline=with_entry(status.timeline, now, each.event, each.message), told=told
+                timeline=with_entry(status.timeline, now, each.event, each.message, reason=each.reason),
+                told=told,
             )
     return status
 
@@ -72,7 +73,7 @@ def held(status: IncidentStatus, hold: Hold, now: datetime) -> IncidentStatus:
     left_off = "" if hold.reason is Reason.EVACUATING else evacuation.describe_left_off(status)
     message = f"{hold.message} {left_off}".strip()
     if (status.phase, status.reason) != (Phase.HELD, hold.reason):
-        status = with_news(status, [News("Held", f"{hold.reason}: {message}")], now)
+        status = with_news(status, [News("Held", f"{hold.reason}: {message}", reason=hold.reason.value)], now)
     return _showing(status, Phase.HELD, message, hold.reason.value).replace(held_until=hold.until)
 
 
@@ -98,20 +99,6 @@ def _waiting(facts: Facts, status: IncidentStatus, step: NextStep, remark: str) 
     return _showing(status, phase, f"{standing} {remark or f'{plan}.'}").replace(
         expected_hold=hold and hold.reason.value
     )
-
-
-def _left_off(facts: Facts, verdict: Verdict | None) -> list[News]:
-    """Tell a person, once, that autoheal will not start the machine that it has powered off."""
-    power_off, left_off = facts.status.requested(Action.FENCE), evacuation.describe_left_off(facts.status)
-    if not (power_off and left_off):
-        return []
-    if isinstance(verdict, Ended) and verdict.phase in (Phase.DISMISSED, Phase.GONE):
-        cause = "The incident was dismissed." if verdict.phase is Phase.DISMISSED else verdict.message
-    elif isinstance(verdict, Hold) and verdict.reason is Reason.CANNOT_REPLACE:
-        cause = "No step is left."
-    elif not (cause := facts.switched_off):
-        return []
-    return [News("MachineLeftOff", f"{cause} {left_off}", once=f"MachineLeftOff/{power_off.request_id}")]
 
 
 def _showing(status: IncidentStatus, phase: Phase, message: str, reason: str = "") -> IncidentStatus:

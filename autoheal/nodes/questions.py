@@ -52,6 +52,8 @@ class Description:
     states: frozenset[MachineState] = frozenset()
     found_by: frozenset[str] = frozenset()  # the providers that have shown that they look in the right place
     doubt: str = ""  # why a provider's Gone is not believed
+    parked: str = ""  # why the machine is off on purpose
+    removal_waits_for: str = ""
     retry_after: timedelta | None = None
 
     @property
@@ -81,13 +83,15 @@ class Describe(Question[Description]):
 class PowerState:
     state: MachineState
     finding: str  # the state in words, with who says so
-    left: tuple[str, ...] | None = None  # what is still on the node; None if the Node did not have our taint
+    left: tuple[str, ...] | None = (
+        None  # what is still on the node; None if the Node had no out-of-service taint
+    )
     retry_after: timedelta | None = None
 
 
 @dataclass(frozen=True)
 class CheckPower(Question[PowerState]):
-    """Is this machine off? If its Node has our taint, what is still on it?"""
+    """Is this machine off? If its Node is out of service, what is still on it?"""
 
     max_age: ClassVar = timedelta(seconds=2)
     provider: str
@@ -98,6 +102,7 @@ class CheckPower(Question[PowerState]):
 class Removal:
     is_gone: bool = False
     node_deleted: bool = False
+    is_under_way: bool | None = None  # None if the driver cannot tell
     problem: str = ""
 
 
@@ -115,6 +120,7 @@ class DeleteNodeIfGone(Question[Removal]):
 @dataclass(frozen=True, order=True)
 class HoldingPod:
     until: datetime
+    runs_for_ever: bool  # otherwise it ends by itself, as a Job's pod does
     namespace: str
     name: str
 
@@ -183,6 +189,8 @@ class CheckWorkloads(Question[str]):
 class Evicted:
     pods: tuple[SeenPod, ...] = field(compare=False)  # all that were on the node
     left: tuple[str, ...]  # those that must still go, and why they have not
+    # By when all will have gone with no help. FOREVER if one has yet to finish, and None if one never will.
+    gone_by: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -190,7 +198,8 @@ class Evict(Question[Evicted]):
     """Which pods are left, after one try to evict each? None is evicted while a pod holds the node."""
 
     needs_cordon: ClassVar = True
-    manual: bool  # a person's request passes that hold
+    passes_holds: bool
+    began_at: datetime | None  # when this drain's first try ended
 
 
 # About the cluster. All nodes of a gate share its answer, so no incident asks for it.

@@ -57,7 +57,7 @@ def plan_from_cluster(config: Config, at: datetime | None, client: Client) -> Pl
         evidence, recorded = Evidence(found_by.get(node.uid, ()), node.pool, nodes), node.record()
         return {
             Describe: describe_node(drivers, node_ref(recorded), node.policy, evidence),
-            ReadPodHolds: pods.read_holds(client, node.name),
+            ReadPodHolds: pods.read_holds(client, node, now),
             ReadMedik8sLease: leases.medik8s_hold(client, node.name, client.clock()),
             ReadLocalData: storage.local_data(client, recorded, nodes, node.changed_at, client.clock),
         }

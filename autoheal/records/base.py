@@ -143,14 +143,28 @@ class Entry(Model):
     message: str
     subject: str | None = None
     """On the budget's timeline: the one node, pool, zone or app that it concerns, if not all of them."""
+    reason: str | None = None
+    """That of the hold or failure which it tells of."""
 
 
 def with_entry(
-    timeline: tuple[Entry, ...], at: datetime, event: str, message: str, subject: str | None = None
+    timeline: tuple[Entry, ...],
+    at: datetime,
+    event: str,
+    message: str,
+    subject: str | None = None,
+    reason: str = "",
 ) -> tuple[Entry, ...]:
     """Add an entry. A full timeline drops its second entry, because the first says how it all began."""
     number = last_number(timeline) + 1
-    entry = Entry(number=number, at=at, event=event, message=clip(message), subject=subject or None)
+    entry = Entry(
+        number=number,
+        at=at,
+        event=event,
+        message=clip(message),
+        subject=subject or None,
+        reason=reason or None,
+    )
     return (*timeline[:1], *timeline[1:][2 - MAX_TIMELINE :], entry)
 
 

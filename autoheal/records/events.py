@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from autoheal.records.actions import MACHINE_ACTIONS, Action
 
+MANUAL_ACTION_NEEDED = "ManualActionNeeded"
+
 
 @dataclass(frozen=True)
 class Event:
@@ -44,6 +46,7 @@ _BY_DEFAULT = (
     Event("OutageBegan", "Outage in {}: repairs are held", "failure", flag="began"),
     Event("PoolStopped", "Replacements are stopped in {}", "failure", flag="began"),
     Event("RepairFailed", "The repair of {} failed", "failure", state="failed"),
+    Event(MANUAL_ACTION_NEEDED, "The repair of {} is stuck, and needs a person", "failure", mark="asked"),
     Event("FenceFailed", "{} could not be fenced", "failure"),
     Event("MachineLeftOff", "The machine of {} may still be powered off", "warning"),
     Event("AwaitingApproval", "The repair of {} needs an approval", "warning", mark="asked"),

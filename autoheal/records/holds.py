@@ -1,6 +1,6 @@
 """Define the reasons why an action that is due does not happen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
@@ -44,6 +44,9 @@ class Hold:
     reason: Reason
     message: str  # each change of it is a write, so it holds no running count or time
     until: datetime | None = None  # when it may end by itself
+    # Until when no person is needed, if `until` does not tell. A hold with neither needs one.
+    quiet_until: datetime | None = field(default=None, compare=False)
+    is_final: bool = field(default=False, compare=False)  # no step is left, so a person is needed at once
 
     def lasts_past(self, time: datetime) -> bool:
         return self.until is None or self.until > time

@@ -146,6 +146,8 @@ class IncidentStatus(Model):
     needs_approval: Action | None = None
     """What `autoheal approve` must name before the next step may be taken."""
     held_until: Time | None = None
+    manual_action_needed: str | None = None
+    """The reason of the present wait, once ManualActionNeeded has told of it."""
     timeline: tuple[Entry, ...] = ()
     told: tuple[str, ...] = ()
     """The keys of the latest timeline entries that are made only once."""
@@ -303,7 +305,10 @@ class NodeIncident(Record):
         """Tell whether the machine is to be destroyed, however well its Node looks."""
         status = self.status
         requested = status.requested(Action.REPLACE) or status.progress(Action.REPLACE).started_at
-        return bool(requested and not self.spec.dry_run and (status.successor or not status.failure))
+        may_still_come = (
+            status.successor or not status.failure or status.progress(Action.REPLACE).is_being_removed
+        )
+        return bool(requested and not self.spec.dry_run and may_still_come)
 
     @property
     def ended_by_itself(self) -> bool:

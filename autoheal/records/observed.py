@@ -46,6 +46,8 @@ class Stopwatches(Model):
     """It runs while the node has any fault."""
     faults: dict[str, Stopwatch] = {}
     """By the config's entry. Ready also stands for all entries that have no waits of their own."""
+    stuck: Stopwatch = Stopwatch()
+    """It runs during a wait that has no end, and that nobody has asked for or been told of."""
     not_ready_since: Time | None = None
     """Since when the node has been not Ready without a break."""
     last_cure_at: Time | None = None
@@ -76,7 +78,11 @@ class KnownMachine(Model):
     busy_since: Time | None = None
     """Since when its provider has been working on it."""
     parked: bool = False
-    """It is off and stoppedMachines is Hold, so it is no sign of an outage."""
+    """It is off on purpose, so it is left alone and is no sign of an outage."""
+    parked_because: str = ""
+    """What its driver gives as the cause. Without one, the cause is `stoppedMachines: Hold`."""
+    scaled_down: bool = False
+    """A scale-down has removed it, so its Node counts as deleted."""
     was_started: bool = False
     """It was parked, and was then found running."""
     power_off_destroys: str = ""

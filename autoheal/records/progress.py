@@ -47,6 +47,8 @@ class Progress(Model):
     restarted_at: Time | None = None
     """When the machine was seen to have started again."""
     successor: Successor | None = None
+    is_being_removed: bool = False
+    """The Node is being deleted, or its provider is at work on the machine, however long that takes."""
     counted_against_pool: bool = False
     pods: tuple[SeenPod, ...] = ()
     """As they were before the first eviction."""

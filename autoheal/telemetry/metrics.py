@@ -86,14 +86,28 @@ def node_gauges(snapshot: NodeSnapshot) -> Iterator[Metric]:
     """Build the node gauges from the records, so that a restart loses nothing that an alert needs."""
     incidents = [each for each in snapshot.incidents.values() if each.is_open and snapshot.is_own(each)]
     opened = {each.spec.node.uid: each.status.unhealthy_since for each in incidents}
+    put_away = {
+        it.target_uid for it in incidents if it.status.machine.parked and it.status.machine.parked_because
+    }
+    unhealthy = (each for each in snapshot.unhealthy if each.node.uid not in put_away)
     yield gauge(
         "node_unhealthy_since_timestamp_seconds",
-        "For each node that is unhealthy now.",
+        "For each node that is unhealthy now, unless its driver calls it parked.",
         ["node", "pool"],
-        {(s.node.name, s.node.pool): opened.get(s.node.uid, s.since).timestamp() for s in snapshot.unhealthy},
+        {(s.node.name, s.node.pool): opened.get(s.node.uid, s.since).timestamp() for s in unhealthy},
     )
     phases = collections.Counter((each.status.phase.value, each.status.reason) for each in incidents)
     yield gauge("node_incidents", "Open incidents.", ["phase", "reason"], dict(phases.items()))
+    yield gauge(
+        "node_manual_action_needed",
+        "1 for each node whose repair is stuck, and needs a person.",
+        ["node", "pool", "reason"],
+        {
+            (each.spec.node.name, each.spec.node.pool, reason): 1
+            for each in incidents
+            if (reason := each.status.reason if each.unreadable else each.status.manual_action_needed)
+        },
+    )
     shown_since = snapshot.now - ACTION_SHOWN_FOR
     yield gauge(
         "node_replacement_timestamp_seconds",

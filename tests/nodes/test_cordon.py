@@ -56,7 +56,6 @@ def pause(sim):
         ({}, pause, "Paused"),
         ({}, lambda sim: sim.edit_node("n1", **hold("true")), "NodeHold"),
         ({}, lambda sim: sim.kill(*ZONE_A[1:]), "Outage"),
-        ({}, lambda sim: sim.cloud.add_pod("job", "n1", **hold("true")["metadata"]), "PodHold"),
         ({"providers": []}, lambda _: None, "NoProvider"),
         ({"nodes": {"windows": [ALWAYS]}}, lambda _: None, "Window"),
     ],
@@ -66,6 +65,13 @@ def test_it_meets_the_other_holds(config, cause, reason):
     cause(sim)
     sim.run(20 * MINUTE)
     assert (cordoned(sim), sim.state("n1")) == ([], f"Held/{reason}")
+
+
+def test_no_pod_can_stop_a_cordon():
+    sim = faulty()
+    sim.cloud.add_pod("job", "n1", **hold("true")["metadata"])
+    sim.run(20 * MINUTE)
+    assert (cordoned(sim), sim.state("n1"), sim.actions()) == (["n1"], "Held/PodHold", [])
 
 
 def test_no_more_ready_nodes_are_cordoned_than_max_disrupted_allows():

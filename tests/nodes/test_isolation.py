@@ -45,6 +45,9 @@ def test_an_unreadable_incident_holds_its_own_node_and_keeps_its_cordon():
     name = sim.incident("n1").name
     raw = edit(sim, "nodeincidents", name, write_as_a_later_version)
     sim.restart()
+    sim.run(SECOND)
+    told = sim.budget.status.timeline[-1]
+    assert (told.event, told.subject, told.reason) == ("ManualActionNeeded", "node/n1", "UnreadableRecord")
     requests = count_requests(sim)
     sim.run(10 * MINUTE)
     assert (sim.is_cordoned("n1"), set(requests)) == (True, {"GET"})

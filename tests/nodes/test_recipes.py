@@ -71,7 +71,7 @@ def test_a_training_job_that_asks_to_stay_is_never_evicted(annotation, state, le
     sim.cloud.set_condition("n1", *GPU_FAULT, "NvidiaXID79Error")
     sim.run(DAY)
     assert (sim.state("n1"), sim.actions(), set(sim.store.objects["pods"])) == (state, [], left)
-    assert sim.is_cordoned("n1") == (state == "Held/DrainBlocked")
+    assert sim.is_cordoned("n1")
     assert "default/training" in sim.incident("n1").status.message
     sim.store.remove("pods", "training")
     sim.run(6 * MINUTE)

@@ -93,10 +93,11 @@ class Store:
             return {}
         return self.put(plural, body) if method == "PUT" else self.patch(plural, name, body)
 
-    def evict(self, name):
+    def evict(self, name, options):
         if self.objects["pods"][name]["metadata"].get("protected"):
             raise ApiError(429, "Cannot evict pod as it would violate the pod's disruption budget.")
-        self.remove("pods", name)
+        if not options.get("dryRun"):
+            self.remove("pods", name)
         return {}
 
 
@@ -116,7 +117,7 @@ class SimulatedClient(Client):
         plural, name, subresource, *_ = [*(parts[2:] if parts[0] == "namespaces" else parts), "", ""]
         self._step(method, plural, False)
         if subresource == "eviction":
-            answer = self._store.evict(name)
+            answer = self._store.evict(name, body["deleteOptions"])
         else:
             answer = self._store.handle(method, plural, name, body, params or {})
         self._step(method, plural, True)

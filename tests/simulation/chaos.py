@@ -7,17 +7,15 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from autoheal.budget import breaker, pauses
 from autoheal.kube.errors import ApiError
 from autoheal.plugin import MachineState, OutcomeUnknown, Refused, Rejected
-from autoheal.records.actions import MACHINE_ACTIONS
-from autoheal.records.base import Signed
-from autoheal.records.budget import Pause
-from autoheal.records.incident import Dismissal, Repair
 from tests.simulation.api import Crash, merged
 from tests.simulation.clock import DAY, HOUR, MINUTE, SECOND
-from tests.simulation.cloud import JOIN
-from tests.simulation.invariants import FENCES, HOLDS, Invariants, Violation
+from tests.simulation.cloud import JOIN, SHUTDOWN_TAINT
+from tests.simulation.cloud_controller import CloudController
+from tests.simulation.invariants import FENCES, Invariants, Violation, is_fenced
+from tests.simulation.people import People
+from tests.simulation.silence import Silence
 from tests.simulation.simulation import Simulation
 
 CONFIG = {
@@ -60,9 +58,12 @@ class Chaos(Simulation):
         self.calm = False
         self.tally = Counter()
         self.changed_at = {}
+        self.cloud_controllers = {}  # by node
         super().__init__(self.usual_config, start=False)
         self.cloud.add("master", labels={"node-role.kubernetes.io/control-plane": ""})
         self.invariants = self.invariants_type(self)
+        self.people = People(self)
+        self.silence = Silence(self)
         self.store.observers.append(self._note)
         self.cloud.before_call = self._before_call
         self.cloud.after_call = self._after_call
@@ -89,8 +90,10 @@ class Chaos(Simulation):
             self.second_leader: 4,
             self.config_changes: 2,
             self.cloud_changes: 2,
-            self.person_holds_a_node: 2,
-            self.person_steers: 2,
+            self.cloud_taints_a_stopped_machine: 2,
+            self.pool_scales_down: 1,
+            self.people.hold_a_node: 2,
+            self.people.steer: 4,
         }
 
     def play(self, days):
@@ -195,10 +198,36 @@ class Chaos(Simulation):
     def another_tool_fences(self):
         name = self.any_node()
         self.cloud.switch_off(name)
-        taint = {"key": self.random.choice(FENCES), "effect": "NoExecute"}
+        # Beside the cloud's shutdown taint, nobody can tell whose the out-of-service taint is.
+        key = (
+            FENCES[1]
+            if name in self.cloud_controllers or SHUTDOWN_TAINT in self.taints(name)
+            else self.random.choice(FENCES)
+        )
+        taint = {"key": key, "value": "fenced", "effect": "NoExecute"}
         self.change_for_a_while(
             name, lambda: self.taint(name, taint), lambda: self.untaint(name, taint["key"])
         )
+
+    def cloud_taints_a_stopped_machine(self):
+        def finish():
+            self.cloud_controllers.pop(name).works = False
+            self.cloud.switch_on(name)
+
+        if (name := self.any_node()) in self.cloud_controllers or is_fenced(self.node(name)):
+            return
+        self.cloud_controllers[name] = CloudController(
+            self, name, lag=self.some(10 * MINUTE) * self.chance(0.5)
+        )
+        self.random.choice([self.hang, self.hang, self.cloud.switch_off, self.cloud.deallocate])(name)
+        self.after(self.some(2 * HOUR), finish)
+
+    def pool_scales_down(self):
+        for name in self.some_nodes(self.random.randint(1, 3)):
+            if not (host := self.cloud.host(name)).gone:
+                self.cloud.scale_down(name, deletes_node=self.chance(0.5))
+                self.cloud.add(labels=host.labels)
+                self.after(self.some(DAY), partial(self.cloud.delete_node, host))
 
     def image_goes_bad(self):
         self.cloud.image = self.random.choice(["never Ready", "never Ready", "dies young", "tainted"])
@@ -265,19 +294,6 @@ class Chaos(Simulation):
         while len(self.store.objects["nodes"]) < 12:
             self.cloud.add(zone=self.random.choice("abc"))
 
-    def person_holds_a_node(self):
-        name = self.any_node()
-        if self.is_cordoned(name) or self.chance(0.5):
-            key = self.random.choice(HOLDS)
-            do, undo = ({"metadata": {"annotations": {key: value}}} for value in ("true", None))
-        else:
-            do, undo = (
-                {"metadata": {"byHand": value}, "spec": {"unschedulable": value}} for value in (True, None)
-            )
-        self.change_for_a_while(
-            name, lambda: self.edit_node(name, **do), lambda: self.edit_node(name, **undo)
-        )
-
     def change_for_a_while(self, name, do, undo):
         uid = self.node(name)["metadata"]["uid"]
 
@@ -288,25 +304,6 @@ class Chaos(Simulation):
 
         do()
         self.after(self.some(2 * HOUR), finish)
-
-    def person_steers(self):
-        name, choice = self.any_node(), self.random.randrange(4)
-        if choice == 0:
-            self.edit_budget(lambda budget: pauses.pause(budget, Pause(at=self.now), self.now))
-            self.after(
-                self.some(HOUR),
-                lambda: self.edit_budget(lambda it: pauses.resume(it, "", self.now, Signed())),
-            )
-        elif choice == 1:
-            self.edit_budget(
-                lambda it: it.with_account(
-                    breaker.reset(it.status, self.now, Signed()).replace(pools=()), False
-                )
-            )
-        elif self.incidents(name) and choice == 2:
-            self.edit_incident(name, dismissal=Dismissal(at=self.now))
-        elif self.incidents(name):
-            self.edit_incident(name, repair=Repair(action=self.random.choice(MACHINE_ACTIONS), at=self.now))
 
     def around_request(self, method, plural, sent):
         if len(self.replicas) > 1 and self.chance(0.5):
@@ -367,6 +364,8 @@ class Chaos(Simulation):
             self.changed_at[new["metadata"]["name"]] = self.now
         elif plural == "nodeincidents" and new:
             self.tally["incidents"] += old is None
+            if self.acting and self.chance(0.01):  # in the middle of whatever the controller is doing
+                self.after(self.some(5 * SECOND), partial(self.people.steer, new["spec"]["node"]["name"]))
             if is_preparing(new) and old and not is_preparing(old) and self.chance(0.1):
                 self._recover_at_the_last_moment(new["spec"]["node"]["name"])
             if not old or (old["status"]["phase"], old["status"]["reason"]) != (

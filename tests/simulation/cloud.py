@@ -12,6 +12,7 @@ POWER_OFF = timedelta(seconds=3)
 GRACE = timedelta(seconds=40)  # until the controller manager calls a silent node Unknown
 JOIN = timedelta(minutes=3)
 SHUTDOWN_TAINT = {"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"}
+SCALE_DOWN_TAINT = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
 STARTUP_TAINT = {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}
 
 
@@ -29,6 +30,7 @@ class Host:
     gone: bool = False
     off: bool = False
     power_cuts: int = 0
+    cut_at: datetime | None = None  # set while it is off because of a fence
     was_ready_or_silent: bool = False
     doomed: bool = False  # its provider has accepted a replacement
     described: dict = field(default_factory=dict)  # overrides of what the driver says
@@ -80,10 +82,10 @@ class Cloud(Driver):
         node = {"metadata": metadata, "spec": {"providerID": host.provider_id}}
         self.store.put("nodes", {**node, "status": self._status(host, {})})
 
-    def add_pod(self, name, node, protected=False, annotations=None):
-        metadata = {"name": name, "namespace": "default", "protected": protected}
+    def add_pod(self, name, node, protected=False, annotations=None, spec=None, **metadata):
+        metadata |= {"name": name, "namespace": "default", "protected": protected}
         metadata |= {"annotations": annotations} if annotations else {}
-        self.store.put("pods", {"metadata": metadata, "spec": {"nodeName": node}})
+        self.store.put("pods", {"metadata": metadata, "spec": {"nodeName": node, **(spec or {})}})
 
     def add_workload_pod(self, name, node, owner):
         """A pod of a controller, given as KIND/NAME. With no node, the scheduler has found it no place."""
@@ -176,6 +178,7 @@ class Cloud(Driver):
 
     def _cut_power(self, host):
         def cut():
+            host.cut_at = host.cut_at if host.off else self.sim.now
             host.off = True
             host.power_cuts += 1
             self.sim.after(GRACE, lambda: self.report(host))
@@ -190,7 +193,7 @@ class Cloud(Driver):
             if host.power_cuts != power_cuts:
                 return
             host.boots += 1
-            host.off = False
+            host.off, host.cut_at = False, None
             if host.reboot_cures:
                 host.fault, host.conditions = "", {}
                 self.report(host, "False")
@@ -250,8 +253,26 @@ class Cloud(Driver):
 
     def switch_on(self, name):
         host = self.host(name)
-        host.off = False
+        host.off, host.cut_at = False, None
+        host.described.pop("parked", None)
         self.report(host)
+
+    def deallocate(self, name):
+        self.host(name).described["parked"] = "it is deallocated"
+        self.switch_off(name, taint=True)
+
+    def scale_down(self, name, *, deletes_node=False):
+        """An autoscaler marks the node, and has its machine removed. Nothing takes its place."""
+        host = self.host(name)
+
+        def remove():
+            host.gone = host.doomed = True
+            self.report(host)
+            if deletes_node:
+                self.sim.after(BOOT, lambda: self.delete_node(host))
+
+        self.sim.taint(name, SCALE_DOWN_TAINT)
+        self.sim.after(BOOT, remove)
 
     def reclaim(self, name, zone=None):
         """A spot machine is taken without notice. Its Node is deleted, and its pool adds another."""

@@ -5,10 +5,16 @@ from datetime import datetime
 
 from autoheal.records.incident import Outcome
 from tests.simulation.clock import MINUTE
-from tests.simulation.cloud import STARTUP_TAINT
+from tests.simulation.cloud import SCALE_DOWN_TAINT, STARTUP_TAINT
+from tests.simulation.cloud_controller import AZURES_TAINT
 from tests.simulation.evacuator import OUT_OF_SERVICE
 
-OUR_ANNOTATIONS = ("autoheal.dev/cordoned", "autoheal.dev/scale-down-guard", "autoheal.dev/fenced")
+OUR_ANNOTATIONS = (
+    "autoheal.dev/cordoned",
+    "autoheal.dev/scale-down-guard",
+    "autoheal.dev/fenced",
+    "autoheal.dev/powered-off",
+)
 HOLDS = ("autoheal.dev/hold", "karpenter.sh/do-not-repair")
 FENCES = ("node.kubernetes.io/out-of-service", "medik8s.io/fence-agents-remediation")
 MOST_BAD_MACHINES = 4  # two stop the pool, and others may be under way by then
@@ -41,7 +47,7 @@ def is_left_alone(node):
 
 def is_fenced(node):
     """Tell whether someone else has fenced it."""
-    return any(taint["key"] in FENCES for taint in others_taints(node))
+    return any(taint["key"] in FENCES and taint != AZURES_TAINT for taint in others_taints(node))
 
 
 def has_our_taint(node):
@@ -140,7 +146,11 @@ class Invariants:
                 or node["metadata"]["uid"] in self.left_to_a_person,
                 f"{name} is still cordoned",
             )
-            require(bool(incident) != is_healthy(node), f"{name} and its incident disagree: {incident}")
+            is_leftover = sim.cloud.host_of(node).gone and SCALE_DOWN_TAINT in sim.taints(name)
+            require(
+                is_leftover or bool(incident) != is_healthy(node),
+                f"{name} and its incident disagree: {incident}",
+            )
         for incident in open_incidents.values():
             status = incident.status
             explained = status.phase in ("Held", "Failed") and status.reason and status.message
@@ -293,15 +303,20 @@ class Invariants:
         require(
             "node-role.kubernetes.io/control-plane" not in target["labels"], "an action on the control plane"
         )
-        require(
-            "pause" not in self.sim.store.objects["healbudgets"]["cluster"]["spec"], "an action while paused"
-        )
+        pauses = self.sim.store.objects["healbudgets"]["cluster"]["spec"]
+        paused = {each["target"] for each in pauses.get("pausedTargets", ())}
+        require("pause" not in pauses and f"node/{target['name']}" not in paused, "an action while paused")
         host, policy = self.sim.cloud.host_of(node), self.sim.acting.config.nodes
         long_off = host.off and self.sim.changed_at[host.name] < self.sim.now - ALWAYS_SEEN_WITHIN
         not_by_us = not host.power_cuts and "state" not in host.described
-        parked = long_off and not_by_us and policy.stopped_machines == "Hold"
+        parked = long_off and (
+            (not_by_us and policy.stopped_machines == "Hold") or "parked" in host.described
+        )
         require(not parked, f"an action on a parked machine: {target}")
         if action == "Replace":
+            long_gone = host.gone and self.sim.changed_at[host.name] < self.sim.now - ALWAYS_SEEN_WITHIN
+            is_leftover = long_gone and SCALE_DOWN_TAINT in self.sim.taints(host.name) and not host.described
+            require(not is_leftover, f"a replacement of what a scale-down has removed: {target}")
             require(node["spec"].get("unschedulable"), f"a replacement with no cordon: {target}")
             require(not self._zone_is_down(target["zone"]), f"a replacement in a zone that is down: {target}")
 
@@ -315,6 +330,7 @@ class Invariants:
             node
             for node in nodes
             if not (is_left_alone(node) or is_healthy(node) or self.sim.cloud.host_of(node).off)
+            and SCALE_DOWN_TAINT not in node["spec"].get("taints", ())
             and self.sim.cloud.host_of(node).image != "never Ready"  # it is still joining at first
             and self.sim.changed_at[node["metadata"]["name"]] < self.sim.now - ALWAYS_SEEN_WITHIN
         ]

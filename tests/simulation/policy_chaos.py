@@ -42,7 +42,7 @@ class PolicyInvariants(Invariants):
         closed_at = min(sim.gate_closed_at.get(each, sim.now) for each in (name, EVERY_NODE))
         require(closed_at > seen_by_now, f"{action} of {name} through a closed gate")
         held_at = sim.pod_held_at.get(name, sim.now)
-        require(held_at > seen_by_now, f"{action} of {name}, which a pod holds")
+        require(held_at > seen_by_now or action == "Cordon", f"{action} of {name}, which a pod holds")
 
     def _incident_written(self, old, new):
         super()._incident_written(old, new)

@@ -7,11 +7,11 @@ from typing import Any
 
 from autoheal.clock import Clock
 from autoheal.kube.cache import Cache
-from autoheal.kube.client import TIMEOUT_SECONDS, Client
+from autoheal.kube.client import Client
 from autoheal.kube.errors import ApiError
 from autoheal.nodes import questions
-from autoheal.nodes.effects import leases, pods, workloads
-from autoheal.nodes.effects.drivers import Evidence, describe_node, error_text
+from autoheal.nodes.effects import evictions, leases, pods, workloads
+from autoheal.nodes.effects.drivers import Evidence, describe_node, describe_removal, error_text
 from autoheal.nodes.effects.fence_check import check_power
 from autoheal.nodes.effects.storage import Storage
 from autoheal.nodes.observe.node import Node, node_ref
@@ -68,7 +68,7 @@ def _check_power(question: questions.CheckPower, subject: Subject) -> questions.
 
 @answer.register
 def _read_pod_holds(question: questions.ReadPodHolds, subject: Subject) -> questions.PodHolds:
-    return pods.read_holds(subject.client, subject.node.name)
+    return pods.read_holds(subject.client, subject.node, subject.clock())
 
 
 @answer.register
@@ -94,32 +94,26 @@ def _check_workloads(question: questions.CheckWorkloads, subject: Subject) -> st
 
 @answer.register
 def _evict(question: questions.Evict, subject: Subject) -> questions.Evicted:
-    found, now = [], subject.clock()
-    try:
-        found = pods.pods_on(subject.client, subject.node.name, TIMEOUT_SECONDS)
-        is_held = pods.holds_among(found).at(now) and not question.manual
-        left = ("a pod that holds the node",) if is_held else pods.evict_all(subject.client, found, now)
-    except ApiError as error:
-        left = (f"pods that cannot be listed or evicted ({error})",)
-    return questions.Evicted(pods.for_the_record(found), left)
+    return evictions.evict(subject.client, subject.node, question, subject.clock())
 
 
 @answer.register
 def _delete_node_if_gone(question: questions.DeleteNodeIfGone, subject: Subject) -> questions.Removal:
     provider, recorded = question.provider, subject.incident.spec.node
     if provider not in subject.drivers:
-        return questions.Removal(problem=f"The provider {provider} is no longer in the config.")
+        return questions.Removal(
+            is_under_way=False, problem=f"The provider {provider} is no longer in the config."
+        )
     try:
         sighting = subject.evidence.look_up(provider, subject.drivers[provider], node_ref(recorded))
     except Exception as error:
         return questions.Removal(problem=f"{provider} cannot describe it: {error_text(error)}")
     machine = sighting.machine
-    if (
-        not machine
-        or sighting.doubt
-        or (machine.state is not MachineState.GONE and machine.id == question.machine_id)
-    ):
-        return questions.Removal(problem=sighting.doubt and f"{sighting.doubt}.")
+    if not machine or sighting.doubt:
+        return questions.Removal(is_under_way=False, problem=sighting.doubt and f"{sighting.doubt}.")
+    if machine.state is not MachineState.GONE and machine.id == question.machine_id:
+        is_under_way = machine.state is MachineState.BUSY or bool(machine.removal_waits_for)
+        return questions.Removal(is_under_way=is_under_way, problem=describe_removal(machine))
     try:
         return questions.Removal(
             is_gone=True, node_deleted=bool(subject.present) and _delete_if_dead(subject)

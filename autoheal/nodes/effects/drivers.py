@@ -126,11 +126,14 @@ def describe_node(
                     capabilities.setdefault(action, Capability(provider, machine, refusal=reason))
                 elif can:
                     capabilities.setdefault(action, Capability(provider, machine))
+    machines = [each.machine for each in sightings.values() if each.machine]
     return Description(
         _without_refused_destruction(capabilities),
-        states=frozenset(each.machine.state for each in sightings.values() if each.machine),
+        states=frozenset(each.state for each in machines),
         found_by=frozenset(provider for provider, each in sightings.items() if each.looks_in_right_place),
         doubt=next((each.doubt for each in sightings.values() if each.doubt), ""),
+        parked=next((clip(str(each.parked)) for each in machines if each.parked), ""),
+        removal_waits_for=next(filter(None, map(describe_removal, machines)), ""),
         retry_after=retry_after,
     )
 
@@ -154,6 +157,11 @@ def describe_machine(driver: Driver, node: NodeRef) -> Machine | None:
     if clip(machine.id) != machine.id:  # a changed id would look like another machine
         raise ValueError(f"a machine's id must be valid Unicode of at most {MAX_MESSAGE} characters")
     return machine
+
+
+def describe_removal(machine: Machine) -> str:
+    blocker = str(machine.removal_waits_for or "").rstrip(".")
+    return blocker and clip(f"Its removal waits for: {blocker}.")
 
 
 def retry_after_of(error: Exception) -> timedelta | None:

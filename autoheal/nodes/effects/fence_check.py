@@ -17,7 +17,7 @@ from autoheal.plugin import Driver, MachineState
 def check_power(
     question: CheckPower, node: Node, driver: Driver, evidence: Evidence, client: Client, clock: Clock
 ) -> PowerState:
-    left = _left_on(client, node) if node.has_our_taint else None
+    left = _left_on(client, node) if node.has_our_taint or node.has_clouds_taint else None
     speaks = leases.kubelet_renews(client, node.name, clock())
     # The driver is asked last, so that its answer is the newest.
     power = _ask(question, node, driver, evidence)

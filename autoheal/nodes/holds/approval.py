@@ -46,6 +46,7 @@ def request(facts: Facts, proposal: Proposal, hold: Hold) -> News:
         "AwaitingApproval",
         hold.message,
         once=f"AwaitingApproval/{missing(facts, proposal)}/{format_time(since)}",
+        reason=hold.reason.value,
     )
 
 

@@ -1,7 +1,10 @@
 """The holds of a step for which there is no slot, or no point in the budget."""
 
+from collections.abc import Iterable
+
 from autoheal.budget import account as accounts
 from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.faults import FOREVER
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.steps import payments
 from autoheal.nodes.steps.base import DriverStep, Proposal
@@ -12,7 +15,7 @@ def max_replacing(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
     others = facts.cluster.replacing.get(node.pool, set()) - {facts.incident.name}
     limit = facts.config.nodes.max_replacing.of(facts.cluster.members.pool_sizes[node.pool])
     message = f"Pool {node.pool} has as many replacements under way as nodes.maxReplacing allows ({limit})."
-    return Hold(Reason.POOL_BUSY, message) if proposal.destroys(facts) and len(others) >= limit else None
+    return _behind(facts, others, message) if proposal.destroys(facts) and len(others) >= limit else None
 
 
 def max_disrupted(facts: Facts, node: Node, *_: object) -> Hold | None:
@@ -21,19 +24,31 @@ def max_disrupted(facts: Facts, node: Node, *_: object) -> Hold | None:
         return None
     # Those that are out already must not wait for each other, but no further node joins them.
     counted = cluster.disrupted if node.cordoned_by_us else cluster.disrupted | cluster.out_without_slot
-    others = [each for name, each in counted.items() if name != facts.incident.name]
+    others = {name: each for name, each in counted.items() if name != facts.incident.name}
+    in_pool = {name: each for name, each in others.items() if each.pool == node.pool}
     for group, size, out in (
-        (
-            f"Pool {node.pool}",
-            cluster.members.pool_sizes[node.pool],
-            [it for it in others if it.pool == node.pool],
-        ),
+        (f"Pool {node.pool}", cluster.members.pool_sizes[node.pool], in_pool),
         ("The cluster", len(cluster.observations), others),
     ):
         if len(out) >= (limit := facts.config.nodes.max_disrupted.of(size)):
             cause = f"{group} has as many Ready nodes under repair as maxDisrupted allows ({limit})"
-            return Hold(Reason.POOL_BUSY, f"{cause}, such as {min(each.name for each in out)}.")
+            return _behind(facts, out, f"{cause}, such as {min(each.name for each in out.values())}.")
     return None
+
+
+def _behind(facts: Facts, ahead: Iterable[str], message: str) -> Hold:
+    """Hold a step behind these incidents. The queue moves for as long as one of them is within its time."""
+    policy, times = facts.policy, []
+    for status in (facts.cluster.incidents[name].status for name in ahead):
+        out, call = status.out_of_service, status.last_call
+        times += [
+            status.opened_at,
+            status.next_action_at,
+            out.since if out else None,
+            call.requested_at if call else None,
+        ]
+    step_takes = policy.drain_timeout + max(policy.reboot_grace, policy.replace_timeout) + policy.stable_after
+    return Hold(Reason.POOL_BUSY, message, quiet_until=max(filter(None, times)) + step_takes)
 
 
 def budget_unusable(facts: Facts, *_: object) -> Hold | None:
@@ -47,5 +62,9 @@ def budget(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
         return None
     if facts.cluster.budget_queue and not facts.status.preparing:
         # Otherwise cheap reboots would take each free point, and a replacement would wait for ever.
-        return Hold(Reason.BUDGET_EXHAUSTED, "A node that has waited longer is first in line for the budget.")
+        return Hold(
+            Reason.BUDGET_EXHAUSTED,
+            "A node that has waited longer is first in line for the budget.",
+            quiet_until=FOREVER,
+        )
     return accounts.refusal(payments.without_old_charge(facts, claim), facts.config.budget, claim, facts.now)

@@ -1,4 +1,4 @@
-"""The holds of a node that someone else has in hand: a person, a pod, another tool, or another Node."""
+"""The holds of a node that someone else has in hand: a person, another tool, or another Node."""
 
 import shlex
 from datetime import datetime
@@ -6,16 +6,16 @@ from datetime import datetime
 from autoheal.durations import format_duration
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.faults import FOREVER
-from autoheal.nodes.observe.marks import HOLD
+from autoheal.nodes.observe.marks import HOLD, OUT_OF_SERVICE_MARK, Mark
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import ReadMedik8sLease, ReadPodHolds
+from autoheal.nodes.questions import ReadMedik8sLease
 from autoheal.nodes.steps.base import DriverStep, Proposal
 from autoheal.records.holds import Hold, Reason
 
 
 def on_node(node: Node, now: datetime) -> list[Hold]:
     """Return the holds that the Node's own marks cause. `explain` can find these without the config."""
-    found = (_annotated(node, now), opted_out(None, node), fenced(None, node), cordoned(None, node))
+    found = (_annotated(node, now), opted_out(None, node), _fenced(node, node.fence), cordoned(None, node))
     return list(filter(None, found))
 
 
@@ -52,13 +52,17 @@ def opted_out(facts: object, node: Node, *_: object) -> Hold | None:
     return Hold(Reason.NODE_HOLD, f"It is excluded from repair by {node.opt_out}. `{remedy}` ends the hold.")
 
 
-def fenced(facts: object, node: Node, *_: object) -> Hold | None:
-    if node.fence is None:
+def fenced(facts: Facts, node: Node, _: Proposal) -> Hold | None:
+    return _fenced(node, facts.others_fence)
+
+
+def _fenced(node: Node, fence: Mark | None) -> Hold | None:
+    if fence is None:
         return None
-    remedy = (
-        f"Once it is safe to start the machine, `{shlex.join(node.fence.removal(node.name))}` ends the hold."
-    )
-    return Hold(Reason.OUT_OF_SERVICE, f"It was fenced with {node.fence}. {remedy}")
+    remedy = f"Once it is safe to start the machine, `{shlex.join(fence.removal(node.name))}` ends the hold."
+    by_person = fence is OUT_OF_SERVICE_MARK and not node.has_clouds_taint
+    message = f"It was fenced with {fence}. {remedy}"
+    return Hold(Reason.OUT_OF_SERVICE, message, quiet_until=FOREVER if by_person else None)
 
 
 def shared_machine(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
@@ -98,17 +102,3 @@ def busy_for_a_while(facts: Facts, since: datetime | None, cause: str) -> Hold |
 
 def leased(facts: Facts, *_: object) -> Hold | None:
     return facts.answers.value(ReadMedik8sLease)
-
-
-def pod_holds_node(facts: Facts, *_: object) -> Hold | None:
-    holds = facts.answers.value(ReadPodHolds)
-    if holds and holds.error:
-        return Hold(
-            Reason.POD_HOLD,
-            f"Its pods cannot be listed, and one may have the annotation {HOLD}: {holds.error}",
-        )
-    if not (pod := holds and holds.at(facts.now)):
-        return None
-    remedy = f"`kubectl -n {pod.namespace} annotate pod {pod.name} {HOLD}-` ends the hold."
-    message = f"Its pod {pod.namespace}/{pod.name} has the annotation {HOLD}. {remedy}"
-    return Hold(Reason.POD_HOLD, message, None if pod.until is FOREVER else pod.until)

@@ -64,11 +64,17 @@ def cannot(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
 
 
 def machine_stopped(facts: Facts, *_: object) -> Hold | None:
-    message = "Its machine is powered off, and stoppedMachines is Hold."
-    return Hold(Reason.MACHINE_STOPPED, message) if facts.status.machine.parked else None
+    machine = facts.status.machine
+    cause = f"on purpose, because {it}" if (it := machine.parked_because) else ""
+    message = (
+        f"Its machine is off {cause}."
+        if cause
+        else "Its machine is powered off, and stoppedMachines is Hold."
+    )
+    return Hold(Reason.MACHINE_STOPPED, message) if machine.parked else None
 
 
 def busy(facts: Facts, *_: object) -> Hold | None:
-    return others.busy_for_a_while(
-        facts, facts.status.machine.busy_since, "Its provider is working on the machine"
-    )
+    blocker = facts.description.removal_waits_for if facts.description else ""
+    cause = f"Its provider is working on the machine. {blocker}".rstrip(". ")
+    return others.busy_for_a_while(facts, facts.status.machine.busy_since, cause)

@@ -18,7 +18,11 @@ def control_plane(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
     if facts.config.nodes.control_plane == "Hold":
         return Hold(Reason.CONTROL_PLANE, f"{kind}, and nodes.controlPlane is Hold.")
     if not (proposal.step and proposal.step.allowed_on_control_plane):
-        return Hold(Reason.CONTROL_PLANE, f"{kind}, which autoheal only reboots. Manual action is needed.")
+        return Hold(
+            Reason.CONTROL_PLANE,
+            f"{kind}, which autoheal only reboots. Manual action is needed.",
+            is_final=True,
+        )
     return _peer_is_rebooting(facts, node)
 
 

@@ -13,6 +13,7 @@ from autoheal.nodes.holds import (
     gates,
     limits,
     others,
+    pods,
     provider,
     quorum,
     trouble,
@@ -20,7 +21,7 @@ from autoheal.nodes.holds import (
 )
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import Need, Question, ReadMedik8sLease, ReadPodHolds
+from autoheal.nodes.questions import Need, Question, ReadMedik8sLease
 from autoheal.nodes.steps.base import Proposal, Step
 from autoheal.records.holds import Hold, Reason
 
@@ -87,7 +88,7 @@ HOLDS = (
     _of_driver(Reason.CONTROL_PLANE, quorum.at_risk, reach=Reach.CLUSTER),
     _of_driver(Reason.BUSY, provider.busy),
     Rule(Reason.BUSY, others.leased, lambda *_: (ReadMedik8sLease(),), is_foreseen=False),
-    Rule(Reason.POD_HOLD, others.pod_holds_node, lambda *_: (ReadPodHolds(),), is_foreseen=False),
+    Rule(Reason.POD_HOLD, pods.holding, pods.questions, is_foreseen=False),
     # How earlier repairs and drains have ended.
     Rule(Reason.POOL_STOPPED, trouble.pool_stopped),
     Rule(Reason.BREAKER_OPEN, trouble.breaker_open),

@@ -73,4 +73,8 @@ def no_step_left(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
 def needs_a_person(facts: Facts, proposal: Proposal, *more_causes: str) -> Hold:
     causes = " and ".join(dict.fromkeys([*(cause for _, cause in proposal.skipped), *more_causes]))
     doubt = f" {it.doubt}." if (it := facts.description) and it.doubt else ""
-    return Hold(Reason.CANNOT_REPLACE, f"No step is left, because {causes}.{doubt} Manual action is needed.")
+    return Hold(
+        Reason.CANNOT_REPLACE,
+        f"No step is left, because {causes}.{doubt} Manual action is needed.",
+        is_final=True,
+    )

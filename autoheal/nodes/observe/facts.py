@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 from autoheal.budget.account import Claim
 from autoheal.config.model import Config
 from autoheal.config.nodes import Policy
-from autoheal.nodes.observe.faults import Fault, describe_fault
+from autoheal.nodes.observe.faults import FOREVER, Fault, describe_fault
+from autoheal.nodes.observe.marks import Mark
 from autoheal.nodes.observe.node import LONG_AGO, Node, why_not_selected
 from autoheal.nodes.observe.observations import Observation
 from autoheal.nodes.observe.snapshot import NodeSnapshot
@@ -30,6 +31,7 @@ class News(NamedTuple):
     event: str
     message: str
     once: str = ""  # with this key, it is entered only the first time
+    reason: str = ""
 
 
 class Recovery(NamedTuple):
@@ -53,6 +55,14 @@ class Course:
     @property
     def described(self) -> str:
         return describe_fault(self.fault.seen) if self.fault else "unhealthy"
+
+    @property
+    def pods_may_hold_until(self) -> datetime:
+        """Return when maxPodHold ends. It counts once, from when the fault's first repair was due."""
+        waits = self.waits
+        if not waits.max_pod_hold:
+            return FOREVER if waits.max_pod_hold is None else LONG_AGO
+        return self.counts_from + (waits.fence_after or waits.first_wait or timedelta()) + waits.max_pod_hold
 
     def requested(self, action: Action) -> Attempt | None:
         return next((it for it in reversed(self.calls) if it.action is action and it.not_refused), None)
@@ -103,6 +113,13 @@ class Facts:
     @property
     def node(self) -> Node | None:
         return self.observed.node if self.observed else None
+
+    @property
+    def others_fence(self) -> Mark | None:
+        """Return the mark by which someone else has fenced the node. A cloud's taint after ours is none."""
+        node = self.node
+        follows_ours = node and node.has_clouds_taint and self.status.requested(Action.FENCE)
+        return node.fence if node and not follows_ours else None
 
     @property
     def description(self) -> Description | None:

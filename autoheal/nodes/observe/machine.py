@@ -31,7 +31,8 @@ def known(status: IncidentStatus, node: Node, answers: Answers, now: datetime) -
         # The cloud lifts its shutdown taint only once the node is Ready, so that says nothing after a start.
         taint_says_off = node.parked and not (machine.was_started or status.requested(Action.FENCE))
         machine = machine.replace(parked=machine.parked or taint_says_off)
-    stays_off = node.policy.stopped_machines == "Hold" and node.faults and not is_ours_to_start(status, now)
+    by_config = node.policy.stopped_machines == "Hold" and not is_ours_to_start(status, now)
+    stays_off = node.faults and (by_config or machine.parked_because)
     listed = answers.to(ListWorkloads)
     if listed and machine.workloads is None and listed.at < status.unhealthy_since + PODS_STAY_FOR:
         machine = machine.replace(workloads=listed.value)
@@ -64,13 +65,17 @@ def _described(status: IncidentStatus, node: Node, description: Description, now
         machine = machine.replace(power_off_destroys=loss)
     if description.has_error:
         return machine
-    is_off = MachineState.STOPPED in states or (
-        node.parked and not states & {MachineState.RUNNING, MachineState.GONE}
-    )
+    is_seen = states & {MachineState.RUNNING, MachineState.GONE}
+    is_off = bool(MachineState.STOPPED in states or description.parked or (node.parked and not is_seen))
+    # The autoscaler's mark is the second witness, so here a Gone needs no other. Nothing is done on it.
+    is_removed = description.is_gone or (description.doubt and not states - {MachineState.UNKNOWN})
+    by_autoscaler = node.is_scaling_down and not (node.kubelet_answers or status.requested(Action.REPLACE))
     return machine.replace(
         is_gone=description.is_gone and not node.kubelet_answers,
         busy_since=(machine.busy_since or now) if MachineState.BUSY in states else None,
         parked=is_off,
+        parked_because=description.parked,
+        scaled_down=bool(is_removed and by_autoscaler),
         was_started=machine.was_started or (machine.parked and not is_off),
     )
 

@@ -8,10 +8,12 @@ from fnmatch import fnmatchcase
 from typing import Literal, TypedDict
 
 from autoheal.nodes.observe.faults import FOREVER, time_or_none
+from autoheal.nodes.observe.taints import OUT_OF_SERVICE, Taint
 
 HOLD = "autoheal.dev/hold"
 OUR_CORDON = "autoheal.dev/cordoned"
 OUR_FENCE = "autoheal.dev/fenced"
+OUR_POWER_OFF = "autoheal.dev/powered-off"
 OUR_GUARD = "autoheal.dev/scale-down-guard"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 SHUTDOWN_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
@@ -44,11 +46,15 @@ class Mark:
         return "kubectl", "annotate" if self.kind == "annotation" else self.kind, "node", node, f"{self.key}-"
 
 
-# Another tool is working on the node. Tools sometimes forget these, so they hold only for busyTimeout.
-AT_WORK = (
+# An autoscaler is removing the machine.
+SCALE_DOWNS = (
     Mark("cluster-autoscaler", "taint", "ToBeDeletedByClusterAutoscaler"),
     Mark("Karpenter", "taint", "karpenter.sh/disrupted"),
     Mark("Karpenter", "taint", "karpenter.sh/disruption"),
+)
+# Another tool is working on the node. Tools sometimes forget these, so they hold only for busyTimeout.
+AT_WORK = (
+    *SCALE_DOWNS,
     Mark("Karpenter", "taint", "karpenter.sh/rebooting"),
     Mark("Gardener", "taint", "node.machine.sapcloud.io/preserved"),
     Mark("GKE", "taint", "cloud.google.com/impending-node-termination"),
@@ -76,13 +82,16 @@ _OPENSHIFT_CURRENT = "machineconfiguration.openshift.io/currentConfig"
 _OPENSHIFT_DESIRED = "machineconfiguration.openshift.io/desiredConfig"
 
 # Someone has declared the machine to be off, and its volumes may be in use elsewhere.
+OUT_OF_SERVICE_MARK = Mark("Kubernetes", "taint", OUT_OF_SERVICE.key)
 FENCES = (
-    Mark("Kubernetes", "taint", "node.kubernetes.io/out-of-service"),
     Mark("medik8s", "taint", "remediation.medik8s.io/self-node-remediation"),
     Mark("medik8s", "taint", "remediation.medik8s.io/fence-agents-remediation"),
     Mark("medik8s", "taint", "medik8s.io/remediation"),  # self-node-remediation up to 0.11
     Mark("medik8s", "taint", "medik8s.io/fence-agents-remediation"),  # up to 0.6
+    OUT_OF_SERVICE_MARK,
 )
+# By the start of a providerID: the clouds whose controllers never set the out-of-service taint.
+_NEVER_TAINT = ("aws:", "gce:", "hcloud:", "vsphere:")
 
 # The node's owner has excluded it from repair. Karpenter reads only the annotation and medik8s only the
 # label, but whoever mixed the two up wanted a hold as well.
@@ -118,7 +127,7 @@ def held_until(annotations: Mapping[str, str]) -> datetime | None:
     """Return when the hold annotation of a Node or a pod ends, if it has one."""
     value = annotations.get(HOLD, "false")
     # Whoever wrote a value that is not a time wanted a hold.
-    return None if value.strip().lower() == "false" else time_or_none(value) or FOREVER
+    return None if value.strip().lower() in ("false", "no", "off", "0") else time_or_none(value) or FOREVER
 
 
 def find(marks: Iterable[Mark], present: Present) -> Mark | None:
@@ -127,6 +136,19 @@ def find(marks: Iterable[Mark], present: Present) -> Mark | None:
         if value is not None and (not mark.values or value.strip().lower() in mark.values):
             return mark
     return None
+
+
+def clouds_taint(taints: Iterable[Taint], present: Present, provider_id: str) -> Taint | None:
+    """Return the out-of-service taint, if a cloud controller may have set it because the machine is off.
+
+    Azure's has no value. Xen Orchestra's has the same one as a person's.
+    """
+    is_shut_down = SHUTDOWN_TAINT in present["taint"] and not provider_id.startswith(_NEVER_TAINT)
+    if not (is_shut_down and find(FENCES, present) is OUT_OF_SERVICE_MARK):
+        return None
+    found = max((it for it in taints if it.key == OUT_OF_SERVICE.key), key=lambda it: it.value)
+    is_persons = found.effect != OUT_OF_SERVICE.effect or (found.value and provider_id.startswith("azure:"))
+    return None if is_persons else found
 
 
 def other_tool(present: Present) -> str:

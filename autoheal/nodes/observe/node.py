@@ -47,9 +47,11 @@ class Node:
     has_tools_mark: bool  # of a tool that may have cordoned it
     fence: marks.Mark | None  # another tool's, or a person's
     has_our_taint: bool
+    has_clouds_taint: bool  # an out-of-service taint that may say only that the machine is off
+    is_scaling_down: bool
+    is_shut_down: bool  # by its cloud's taint
     opt_out: marks.Mark | None
     startup_taint: str
-    parked: bool  # its cloud has marked it as shut down, and stoppedMachines is Hold
     ready: str  # the Ready condition's status, or "" if it has none
     faults: tuple[Fault, ...]  # with Ready first
     changed_at: datetime  # when its health last changed, by the Node's own account
@@ -66,6 +68,10 @@ class Node:
     @property
     def can_run_pods(self) -> bool:
         return self.healthy and not self.startup_taint
+
+    @property
+    def parked(self) -> bool:
+        return self.is_shut_down and self.policy.stopped_machines == "Hold"
 
     @property
     def deleting(self) -> bool:
@@ -152,6 +158,7 @@ def parse_node(raw: Json, config: Nodes) -> Node:
     present = marks.Present(label=labels, annotation=annotations, taint=effects, condition=true_conditions)
     pool = distributions.pool_of(labels, annotations, config.pool_label)
     tool = _BEING_DELETED if metadata.get("deletionTimestamp") else marks.other_tool(present)
+    clouds_taint = marks.clouds_taint(taints, present, spec.get("providerID") or "")
     return Node(
         name=metadata["name"],
         uid=metadata.get("uid") or metadata["name"],
@@ -173,11 +180,13 @@ def parse_node(raw: Json, config: Nodes) -> Node:
         taints=taints,
         other_tool=tool or marks.describe(marks.IN_PROGRESS, present),
         has_tools_mark=bool(tool),
-        fence=marks.find(marks.FENCES, present),
+        fence=None if clouds_taint and not clouds_taint.value else marks.find(marks.FENCES, present),
+        has_clouds_taint=bool(clouds_taint),
+        is_scaling_down=bool(tool and marks.find(marks.SCALE_DOWNS, present)),
+        is_shut_down=marks.SHUTDOWN_TAINT in effects,
         has_our_taint=has_our_taint,
         opt_out=marks.find(marks.OPT_OUTS, present),
         startup_taint=marks.startup_taint(effects),
-        parked=marks.SHUTDOWN_TAINT in effects and policy.stopped_machines == "Hold",
         ready=intern(ready["status"]),
         faults=faults,
         changed_at=_changed_at(faults, conditions, policy, created),

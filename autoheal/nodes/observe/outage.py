@@ -63,14 +63,22 @@ def _counts(observed: Observation, now: datetime, config: Config) -> bool:
     # A machine that we may not touch can be part of an outage, but it can also stay off for weeks.
     if node.fault and (node.fence or node.opt_out) and now >= observed.since + config.budget.window:
         return False
-    if node.cordoned_by_others and not ((ends_at := tools_time_ends_at(observed, config)) and now >= ends_at):
+    is_taken_out = node.cordoned_by_others or _is_scaled_down(observed)
+    if is_taken_out and not ((ends_at := tools_time_ends_at(observed, config)) and now >= ends_at):
         return False
     return not node.is_held(now)
 
 
+def _is_scaled_down(observed: Observation) -> bool:
+    """Tell whether the node went down after an autoscaler had marked it. Not all of them cordon it."""
+    return bool(observed.node.is_scaling_down and observed.node.faults and observed.planned)
+
+
 def tools_time_ends_at(observed: Observation, config: Config) -> datetime | None:
-    """Return when a tool's cordon stops explaining the node's state. That is never after its hold ends."""
-    return observed.cordon.tools_since and observed.cordon.tools_since + config.nodes.busy_timeout
+    """Return when a tool's work stops explaining the node's state. That is never after its hold ends."""
+    by_mark = _is_scaled_down(observed) and not observed.node.cordoned_by_others
+    since = observed.since if by_mark else observed.cordon.tools_since
+    return since and since + config.nodes.busy_timeout
 
 
 def track(

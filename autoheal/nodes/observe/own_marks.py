@@ -3,12 +3,12 @@
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from autoheal.nodes.observe.marks import OUR_CORDON, OUR_FENCE, OUR_GUARD, SCALE_DOWN_DISABLED
+from autoheal.nodes.observe.marks import OUR_CORDON, OUR_FENCE, OUR_GUARD, OUR_POWER_OFF, SCALE_DOWN_DISABLED
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 
 Patch = dict[str, Any]
-_OUR_MARKS = {OUR_CORDON, OUR_FENCE, OUR_GUARD}
+_OUR_MARKS = {OUR_CORDON, OUR_FENCE, OUR_GUARD, OUR_POWER_OFF}
 
 
 class Cordon(Enum):
@@ -22,6 +22,7 @@ class OwnMarks(NamedTuple):
     cordon: Cordon
     fence: bool
     guard: bool
+    power_off: bool = False  # it tells the next incident of the machine, if this one is deleted
 
 
 NO_MARKS = OwnMarks("", Cordon.OFF, fence=False, guard=False)
@@ -35,11 +36,16 @@ def undo(node: Node) -> Patch | None:
     return patch_for(node, NO_MARKS)
 
 
-def undo_fence(node: Node) -> Patch | None:
-    """Return the patch that takes only our taint off."""
-    cordon = Cordon.ON if node.cordoned_by_us else Cordon.OFF
-    marks = node.annotations
-    return patch_for(node, OwnMarks(marks.get(OUR_CORDON, ""), cordon, fence=False, guard=OUR_GUARD in marks))
+def without_fence(node: Node) -> OwnMarks:
+    """Return the marks that the Node has, except for our taint."""
+    marks, cordon = node.annotations, Cordon.ON if node.cordoned_by_us else Cordon.OFF
+    return OwnMarks(
+        marks.get(OUR_CORDON, ""),
+        cordon,
+        fence=False,
+        guard=OUR_GUARD in marks,
+        power_off=OUR_POWER_OFF in marks,
+    )
 
 
 def patch_for(node: Node, wanted: OwnMarks) -> Patch | None:
@@ -62,6 +68,8 @@ def patch_for(node: Node, wanted: OwnMarks) -> Patch | None:
         annotations |= {OUR_GUARD: wanted.incident, SCALE_DOWN_DISABLED: "true"}
     elif not wanted.guard and OUR_GUARD in node.annotations:
         annotations |= {OUR_GUARD: None, SCALE_DOWN_DISABLED: None}
+    if wanted.power_off != (OUR_POWER_OFF in node.annotations):
+        annotations[OUR_POWER_OFF] = wanted.incident if wanted.power_off else None
     if not annotations:
         return None
     return {"metadata": {"resourceVersion": node.version, "annotations": annotations}, "spec": spec}

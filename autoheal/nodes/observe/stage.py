@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from autoheal.nodes.observe import machine, outage, stopwatch
 from autoheal.nodes.observe.facts import Facts, News
 from autoheal.nodes.observe.faults import describe_fault
+from autoheal.nodes.observe.marks import OUR_POWER_OFF
 from autoheal.nodes.observe.observations import Observation
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.questions import Answers
@@ -27,6 +28,10 @@ def new_incident(
     if carried := max((watches.faults[each.clock].carried_seconds for each in node.faults), default=0):
         earlier = show_duration(timedelta(seconds=carried))
         opening += f" Its waits also count {earlier} from earlier incidents, because of flapWindow."
+    timeline = with_entry((), now, "IncidentOpened", opening)
+    if node.ready != "True" and (deleted := node.annotations.get(OUR_POWER_OFF)):
+        left_off = f"autoheal powered off its machine in incident {deleted}, which has been deleted."
+        timeline = with_entry(timeline, now, "MachineLeftOff", f"{left_off} It may still be off.")
     return NodeIncident(
         metadata=Metadata(name=incident_name(node.name, node.uid, number, dry_run)),
         spec=IncidentSpec(node=node.record(), number=number, dry_run=dry_run),
@@ -39,7 +44,7 @@ def new_incident(
             stopwatches=watches,
             others=Others(planned=observed.planned),
             unsupported=last.status.unsupported if last else (),
-            timeline=with_entry((), now, "IncidentOpened", opening),
+            timeline=timeline,
         ),
     )
 

@@ -219,7 +219,12 @@ def skipping(status: IncidentStatus, jump: Jump) -> IncidentStatus:
 
     watches, running = status.stopwatches, ("running_since", "stopped_at")
     faults = {name: moved(each, *running) for name, each in watches.faults.items()}
-    watches = watches.replace(node=moved(watches.node, *running), faults=faults, last_jump_at=jump.to)
+    watches = watches.replace(
+        node=moved(watches.node, *running),
+        stuck=moved(watches.stuck, *running),
+        faults=faults,
+        last_jump_at=jump.to,
+    )
     steps = {
         name: moved(it, "preparing_since", "started_at", "ended_at", "seen_off_at").replace(
             successor=it.successor and moved(it.successor, "healthy_since")

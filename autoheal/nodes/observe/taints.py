@@ -33,5 +33,6 @@ class Taint:
         )
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 # With this on a node that is not Ready, Kubernetes deletes its pods and detaches its volumes by force.
 OUT_OF_SERVICE = Taint("node.kubernetes.io/out-of-service", "nodeshutdown", "NoExecute")

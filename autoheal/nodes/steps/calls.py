@@ -99,7 +99,7 @@ def count_failure(facts: Facts, failed: Failed) -> Move:
     failure = Failure(reason=failed.reason, cause=clip(failed.cause), at=facts.now)
     move = Move(
         progress={Action.REPLACE: progress.replace(failure=failure)},
-        news=(News("RepairFailed", failed.cause),),
+        news=(News("RepairFailed", failed.cause, reason=failed.reason),),
     )
     pool = "" if progress.counted_against_pool else facts.incident.spec.node.pool
     return move + _count(facts, attempt, succeeded=False, pool=pool)

@@ -1,8 +1,10 @@
 """The drain, which a step awaits before its call."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.faults import FOREVER
+from autoheal.nodes.observe.membership import DAY
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.questions import TERMINATING, Backoff, Evict, Need, ReadPodHolds
 from autoheal.nodes.steps.base import Proposal, Step
@@ -24,10 +26,9 @@ def advance(facts: Facts, node: Node, step: Step, proposal: Proposal) -> Move:
     progress, timeout = facts.status.progress(DRAIN), facts.policy.drain_timeout
     if not is_needed(facts, node, step):
         return Move(progress={DRAIN: progress.replace(is_blocked=False)}) if progress.is_blocked else NO_MOVE
-    preparing_since, evict = (
-        facts.status.progress(step.action).preparing_since or facts.now,
-        Evict(proposal.manual),
-    )
+    preparing_since = facts.status.progress(step.action).preparing_since or facts.now
+    passes_holds = proposal.manual or facts.now >= proposal.course.pods_may_hold_until
+    evict = Evict(passes_holds, progress.started_at)
     if (evicted := facts.answers.to(Evict, preparing_since)) is None:  # so no drain ends untried
         return Move(blocked(facts, node) or _draining(step, ""), needs=(Need(evict, preparing_since),))
     started_at = progress.started_at or evicted.at
@@ -41,17 +42,18 @@ def advance(facts: Facts, node: Node, step: Step, proposal: Proposal) -> Move:
     is_blocked = is_late and may_block and not proposal.manual
     progress = progress.replace(left=clip(first_few(evicted.value.left)), is_blocked=is_blocked)
     pace = facts.backoff if is_blocked else Backoff(*[min(timeout / 8, LONGEST_ROUND)] * 2)
-    needs = tuple(Need(each, evicted.same_since, pace) for each in (evict, ReadPodHolds()))
+    asked = (Evict(passes_holds, started_at), ReadPodHolds())
+    needs = tuple(Need(each, evicted.same_since, pace) for each in asked)
     if is_late and not is_blocked:
         return Move(progress={DRAIN: progress})
-    verdict = _hold(progress) if is_blocked else _draining(step, progress.left)
+    verdict = _hold(facts, progress) if is_blocked else _draining(step, progress.left)
     return Move(verdict, {DRAIN: progress}, needs=needs, look_at=(started_at + timeout,))
 
 
 def blocked(facts: Facts, node: Node) -> Hold | None:
     """Return the hold of a drain that has run out of time. Evictions go on under it."""
     progress = facts.status.progress(DRAIN)
-    return _hold(progress) if progress.is_blocked and _may_block(facts, node) else None
+    return _hold(facts, progress) if progress.is_blocked and _may_block(facts, node) else None
 
 
 def called_off(progress: Progress) -> Progress:
@@ -62,9 +64,17 @@ def _may_block(facts: Facts, node: Node) -> bool:
     return node.ready == "True" and not facts.policy.force_drain
 
 
-def _hold(progress: Progress) -> Hold:
+def _hold(facts: Facts, progress: Progress) -> Hold:
     message = f"The drain ran out of time. Still there: {progress.left}. Move them, or set forceDrain."
-    return Hold(Reason.DRAIN_BLOCKED, message)
+    gone_by = evicted.gone_by if (evicted := facts.answers.value(Evict)) else None
+    if gone_by and gone_by is not FOREVER:
+        gone_by = believed_end(gone_by, progress.started_at or facts.now)
+    return Hold(Reason.DRAIN_BLOCKED, message, quiet_until=gone_by)
+
+
+def believed_end(end: datetime, waiting_since: datetime) -> datetime:
+    """Return until when a wait for a pod needs nobody. An end that a tenant has set far ahead is none."""
+    return end if end <= waiting_since + DAY else waiting_since
 
 
 def _draining(step: Step, left: str) -> Working:

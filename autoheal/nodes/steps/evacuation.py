@@ -1,7 +1,8 @@
 """Sees a fence through: confirms that the machine is off, has the taint set, and has it taken off again.
 
 The taint is only ever on a machine that is off. It goes once the pods and volumes have left, and at once if
-the machine is found running or nobody will watch it any more.
+the machine is found running or nobody will watch it any more. Where the cloud's controller has set the taint
+first, that one serves, and is the cloud's to take off.
 """
 
 from datetime import datetime, timedelta
@@ -10,7 +11,7 @@ from autoheal.nodes.observe.facts import Course, Facts, News
 from autoheal.nodes.observe.marks import OUR_FENCE
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
-from autoheal.nodes.questions import MACHINE_IS_OFF, Answered, Backoff, CheckPower, Need, PowerState
+from autoheal.nodes.questions import MACHINE_IS_OFF, Answered, Backoff, CheckPower, Describe, Need, PowerState
 from autoheal.nodes.steps.moves import NO_MOVE, Move
 from autoheal.plugin import MachineState
 from autoheal.records.actions import Action
@@ -22,8 +23,9 @@ from autoheal.wording import first_few
 
 PATCH_MAY_LAND_FOR = timedelta(minutes=1)  # the API server's own limit for a request
 POWER_OFF_MAY_LAND_FOR = timedelta(minutes=1)
-# The waits between checks grow, because a provider's rate limit is shared with the whole cluster.
-QUICK = Backoff(timedelta(milliseconds=500), timedelta(seconds=3))
+# The waits between checks grow, because others share the provider's rate limit. Azure allows a VM 36 reads,
+# and 12 more each minute.
+QUICK = Backoff(timedelta(seconds=1), timedelta(seconds=10))
 SLOW, SLOW_AFTER = Backoff(timedelta(seconds=15), timedelta(seconds=15)), timedelta(minutes=5)
 
 
@@ -33,12 +35,12 @@ def follow(facts: Facts, fence: Progress) -> Move:
         return NO_MOVE
     if facts.dry_run:
         return _changed(fence.replace(ended_at=started_at))
-    if _has_restarted(node, fence) and (fence.seen_off_at or fence.ended_at):
+    if (_has_restarted(node, fence) and (fence.seen_off_at or fence.ended_at)) or _runs_again(facts, fence):
         fence = fence.replace(restarted_at=fence.restarted_at or facts.now)
     if fence.ended_at:
         return _changed(fence)
-    move = NO_MOVE
-    if node.has_our_taint and not fence.tainted_at:
+    move, is_tainted = NO_MOVE, node.has_our_taint or (fence.seen_off_at and _cloud_has_tainted(facts, node))
+    if is_tainted and not fence.tainted_at:
         message = (
             f"Machine {fence.machine_id} is off, so the Node has the out-of-service taint. "
             "Kubernetes may now run its pods elsewhere."
@@ -47,7 +49,7 @@ def follow(facts: Facts, fence: Progress) -> Move:
     check = facts.answers.to(CheckPower, started_at)
     if cause := _why_unwatched(facts, fence):
         return move + _end(facts, fence, "FenceLifted", f"The fence has ended early. {cause}")
-    if node.has_our_taint:
+    if is_tainted:
         return move + _await_evacuation(facts, node, fence, check.value if check else None)
     if fence.tainted_at or OUR_FENCE in node.annotations:
         return _end(facts, fence, "FenceLifted", "The fence has ended early. Someone else removed the taint.")
@@ -57,8 +59,8 @@ def follow(facts: Facts, fence: Progress) -> Move:
 def _await_power_off(
     facts: Facts, node: Node, fence: Progress, started_at: datetime, check: Answered[PowerState] | None
 ) -> Move:
-    if node.fence:
-        return _end(facts, fence, "FenceLifted", f"Someone else has fenced it, with {node.fence}.")
+    if facts.others_fence:
+        return _end(facts, fence, "FenceLifted", f"Someone else has fenced it, with {facts.others_fence}.")
     # An earlier patch may still set the taint, and the machine must not be started before that is known.
     lands_by = fence.seen_off_at + PATCH_MAY_LAND_FOR if fence.seen_off_at else started_at
     may_end, request = not facts.answers.patching and facts.now >= lands_by, facts.incident.pending_repair
@@ -73,7 +75,7 @@ def _await_power_off(
     if check and _allows_taint(facts, node, fence, check):
         # The incident is stored first, so a leader whose view is old fails there and sets no taint.
         fence = fence.replace(seen_off_at=check.at, boot_id=node.boot_id, restarted_at=None)
-        return _checking(facts, fence) + Move(sets_taint=True)
+        return _checking(facts, fence) + Move(sets_taint=not node.has_clouds_taint)
     give_up_at = deadline(facts, fence)
     if may_end and check and facts.now >= give_up_at:  # a leader that was away past it looks once first
         waited = show_duration(facts.now - started_at)
@@ -94,16 +96,18 @@ def _allows_taint(facts: Facts, node: Node, fence: Progress, check: Answered[Pow
 
 
 def _await_evacuation(facts: Facts, node: Node, fence: Progress, power: PowerState | None) -> Move:
-    is_running = power and power.state is MachineState.RUNNING
+    is_running, request = power and power.state is MachineState.RUNNING, facts.incident.pending_repair
+    ends = "the taint is removed" if node.has_our_taint else "the fence is over"
     if is_running or _has_restarted(node, fence):
         finding = power.finding if power and is_running else "its kubelet has reported again"
-        message = f"The machine is no longer off, so the taint is removed: {finding}."
+        message = f"The machine is no longer off, so {ends}: {finding}."
         return _end(facts, fence.replace(restarted_at=facts.now), "FenceLifted", message)
     if power and power.state is MachineState.BUSY:
-        message = f"The machine may be starting, so the taint is removed: {power.finding}."
-        return _end(facts, fence, "FenceLifted", message)
+        return _end(facts, fence, "FenceLifted", f"The machine may be starting, so {ends}: {power.finding}.")
     if power and power.left == ():
-        return _end(facts, fence, "NodeEvacuated", "Its pods and volumes have left, so the taint is removed.")
+        return _end(facts, fence, "NodeEvacuated", f"Its pods and volumes have left, so {ends}.")
+    if request and request.action is Action.REBOOT and not node.has_our_taint:
+        return _end(facts, fence, "FenceLifted", "The fence has ended early. A person asked for a reboot.")
     return _checking(
         facts, fence.replace(left=clip(first_few(power.left))) if power and power.left else fence
     )
@@ -119,6 +123,17 @@ def _why_unwatched(facts: Facts, fence: Progress) -> str:
 
 def _has_restarted(node: Node, fence: Progress) -> bool:
     return node.ready == "True" or (fence.seen_off_at is not None and node.boot_id != fence.boot_id)
+
+
+def _runs_again(facts: Facts, fence: Progress) -> bool:
+    """Tell whether a driver has seen the machine run, after it was off or after our start."""
+    description = facts.answers.value(Describe, fence.ended_at) if fence.ended_at else None
+    runs = description and description.states - {MachineState.UNKNOWN} == {MachineState.RUNNING}
+    return bool(runs and (fence.seen_off_at or not facts.status.left_off))
+
+
+def _cloud_has_tainted(facts: Facts, node: Node) -> bool:
+    return node.has_clouds_taint and not facts.others_fence
 
 
 def _checking(facts: Facts, fence: Progress) -> Move:
@@ -163,7 +178,10 @@ def hold_of_start(facts: Facts, node: Node, course: Course) -> Hold | None:
         return None
     if not fence.tainted_at:
         return Hold(Reason.EVACUATING, "Its machine is being fenced, so it may not be started yet.")
-    remedy = f"If they cannot leave, `kubectl taint node {node.name} {OUT_OF_SERVICE.key}-` ends the fence."
+    command = f"kubectl taint node {node.name} {OUT_OF_SERVICE.key}-"
+    if not node.has_our_taint:  # the cloud would put its own back
+        command = f"autoheal repair {facts.incident.target} --action reboot"
+    remedy = f"If they cannot leave, `{command}` ends the fence."
     message = f"Its machine stays off until its pods and volumes have left.{_still_there(fence)} {remedy}"
     return Hold(Reason.EVACUATING, message, given_up_at(facts, course))
 
@@ -189,13 +207,16 @@ def describe_left_off(status: IncidentStatus) -> str:
     attempt, last = status.requested(Action.FENCE), status.last_call
     if not (attempt and last and status.stopped_by_us):
         return ""
-    if status.progress(Action.REPLACE).request_id == attempt.request_id:  # the power-off has destroyed it
+    replacement = status.progress(Action.REPLACE)
+    is_being_replaced = (last.action is Action.REPLACE or replacement.started_at) and not replacement.failure
+    if is_being_replaced or status.machine.is_gone or (replacement.started_at and status.vanished_at):
         return ""
     machine = f"machine {attempt.machine_id}"
-    if last.action is Action.REBOOT and last.outcome is Outcome.UNKNOWN:
-        return f"autoheal powered off {machine}, and its start got no clear answer. It may still be off."
-    if not status.left_off:
-        return ""
+    if (start := status.requested(Action.REBOOT)) and start.requested_at > attempt.requested_at:
+        doubt = (
+            "its start got no clear answer" if start.outcome is Outcome.UNKNOWN else "has not seen it start"
+        )
+        return f"autoheal powered off {machine}, and {doubt}. It may still be off."
     if status.progress(Action.FENCE).seen_off_at:
         return f"autoheal powered off {machine}, and has not started it again."
     return f"autoheal asked to power off {machine}, so it may be off."

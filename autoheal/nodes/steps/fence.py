@@ -51,6 +51,8 @@ class Fence(DriverStep):
             return "the node is Ready"
         if description and description.known and not self.is_supported(description):
             return "no driver can fence it"
+        if node and node.control_plane and not _can_be_started(facts, course):
+            return "it is a control-plane node, and no reboot would start it again"
         if loss and node and node.control_plane:
             return f"{loss}, and it is a control-plane node"
         if loss and course.waits.replace_after is None:
@@ -81,8 +83,8 @@ class Fence(DriverStep):
             return f"The control plane has fewer than {SMALLEST_CONTROL_PLANE} nodes, so it would stop."
         if (until := _may_be_starting_until(facts)) and facts.now < until:
             return f"It was just rebooted, and may only look off. Ask again at {show_time(until)}."
-        if node.fence:
-            return f"Someone else has fenced it, with {node.fence}."
+        if facts.others_fence:
+            return f"Someone else has fenced it, with {facts.others_fence}."
         if facts.status.is_fencing:
             return f"A fence is under way. {self.standing(facts)}"
         loss = facts.status.machine.power_off_destroys
@@ -142,6 +144,10 @@ class Fence(DriverStep):
 def _is_in_small_control_plane(facts: Facts) -> bool:
     is_member = facts.node is not None and facts.node.control_plane
     return is_member and len(facts.cluster.control_plane) < SMALLEST_CONTROL_PLANE
+
+
+def _can_be_started(facts: Facts, course: Course) -> bool:
+    return course.waits.reboot_after is not None and Action.REBOOT not in facts.status.unsupported
 
 
 def _may_be_starting_until(facts: Facts) -> datetime | None:

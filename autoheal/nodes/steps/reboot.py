@@ -1,6 +1,7 @@
 """The reboot: a hard reset, or a start if the machine is off. It has worked if the node recovers."""
 
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from autoheal.config.budget import Costs
 from autoheal.config.nodes import Policy
@@ -32,7 +33,8 @@ class Reboot(DriverStep):
             return "rebootAfter is never"
         if course.is_refused_for_good(self.action):
             return "the provider refused the reboot"
-        if len(self._in_last_day(facts)) >= (limit := facts.policy.max_reboots_per_day):
+        limit = facts.policy.max_reboots_per_day
+        if len(self._in_last_day(facts)) >= limit and not _is_a_start(facts):
             return f"it has had as many reboots in a day as maxRebootsPerDay allows ({limit})"
         if description and MachineState.GONE in description.states:
             return "its machine is gone"
@@ -85,9 +87,21 @@ class Reboot(DriverStep):
         return f"{done}, but {course.described}." if course else ""
 
     def _in_last_day(self, facts: Facts) -> list[datetime]:
-        return [
-            it.requested_at
-            for incident in facts.cluster.history(facts.incident.target_uid)
-            for it in incident.status.actions
-            if it.action is self.action and it.not_refused and facts.now - it.requested_at < DAY
-        ]
+        """Return the times of the node's reboots. The start of a machine that we had powered off is none."""
+        times = []
+        for status in (each.status for each in facts.cluster.history(facts.incident.target_uid)):
+            calls = [each for each in status.actions if each.not_refused]
+            was_off = status.progress(Action.FENCE).seen_off_at
+            times += [
+                call.requested_at
+                for before, call in pairwise([None, *calls])
+                if call and call.action is self.action and facts.now - call.requested_at < DAY
+                if not (was_off and before and before.action is Action.FENCE)
+            ]
+        return times
+
+
+def _is_a_start(facts: Facts) -> bool:
+    """Tell whether we have powered the machine off, and no driver has said that it runs after all."""
+    description = facts.description
+    return facts.status.left_off and not (description and MachineState.RUNNING in description.states)

@@ -7,7 +7,7 @@ from autoheal.config.budget import Costs
 from autoheal.config.nodes import Policy
 from autoheal.nodes.observe.facts import Course, Facts, News
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import DeleteNodeIfGone, Need
+from autoheal.nodes.questions import DeleteNodeIfGone, Need, Removal
 from autoheal.nodes.steps import aftermath, calls, successors
 from autoheal.nodes.steps.base import DriverStep
 from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move, Stabilizing, Working
@@ -64,11 +64,25 @@ class Replace(DriverStep):
             return NO_MOVE
         removal = facts.answers.value(DeleteNodeIfGone)
         move = Move(news=(NODE_DELETED,)) if removal and removal.node_deleted else NO_MOVE
+        move += _note_removal(facts, progress, removal)
+        facts = facts.after(move.progress)
         # Until the provider has answered, it may still refuse.
         if facts.status.never_ready and (attempt.answered_at or not facts.node) and not progress.failure:
             move += calls.count_against_pool(facts, attempt, "The node never became healthy")
         move += _judge(facts.after(move.progress), attempt)
         return move + aftermath.name_stranded_claims(facts.after(move.progress), move.verdict)
+
+
+def _note_removal(facts: Facts, progress: Progress, removal: Removal | None) -> Move:
+    """Remember that the machine is still on its way out, so that a kubelet that returns is no recovery."""
+    by_driver = removal.is_under_way if removal else None
+    if facts.node is None or (removal and removal.is_gone):
+        is_being_removed = False
+    else:
+        is_being_removed = facts.node.deleting or (
+            progress.is_being_removed if by_driver is None else by_driver
+        )
+    return Move(progress={Action.REPLACE: progress.replace(is_being_removed=is_being_removed)})
 
 
 def _judge(facts: Facts, attempt: Attempt) -> Move:

@@ -7,11 +7,10 @@ from autoheal.config.nodes import Policy
 from autoheal.nodes.observe import distributions
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import LONG_AGO, Node
+from autoheal.nodes.observe.taints import CORDON
 from autoheal.nodes.questions import DeleteNodeIfGone
 from autoheal.records.actions import Action
 from autoheal.records.incident import Attempt, NodeIncident
-
-UNSCHEDULABLE = "node.kubernetes.io/unschedulable"  # it comes with a cordon, which is judged by itself
 
 
 def find(facts: Facts, attempt: Attempt) -> Node | None:
@@ -50,7 +49,8 @@ def new_taint(attempt: Attempt, node: Node) -> str:
     """Return the key of a taint that the old node did not have, and that may keep its pods off this one."""
     keys = (each.key for each in node.taints if each.effect != "PreferNoSchedule")
     known = attempt.taints is not None and not node.other_tool
-    return next((key for key in keys if known and key not in (*(attempt.taints or ()), UNSCHEDULABLE)), "")
+    usual = (*(attempt.taints or ()), CORDON.key)  # a cordon is judged by itself
+    return next((key for key in keys if known and key not in usual), "")
 
 
 def failed_when_new(incident: NodeIncident, policy: Policy) -> bool:

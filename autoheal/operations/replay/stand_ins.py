@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 from autoheal.nodes.forecast import assumed_description
-from autoheal.nodes.observe import marks
 from autoheal.nodes.observe.faults import seen_condition
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.questions import (
@@ -29,7 +28,7 @@ _AFTER_ALL_FAULTS = datetime(8000, 1, 1, tzinfo=UTC)  # so that no approval is e
 
 def answers(node: Node | None, now: datetime) -> Answers:
     """Answer afresh. The machine runs, unless its cloud has marked it as shut down."""
-    is_off = node and any(each.key == marks.SHUTDOWN_TAINT for each in node.taints)
+    is_off = node and node.is_shut_down
     heard = {Describe: _STOPPED if is_off else _RUNNING, **_NOTHING_HOLDS}
     return Answers({kind: Answered(value, now, now, now) for kind, value in heard.items()})
 

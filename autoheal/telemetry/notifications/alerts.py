@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autoheal.budget import pools
 from autoheal.records.budget import Alert, AlertCause, BreakerState, Delivery, HealBudget
-from autoheal.records.events import event_named
+from autoheal.records.events import MANUAL_ACTION_NEEDED, event_named
 from autoheal.records.incident import Phase
 from autoheal.telemetry.notifications import outages
 from autoheal.telemetry.notifications.due import Incident, News, is_still_true, timeline_id
@@ -43,6 +43,8 @@ def over(delivery: Delivery, incidents: Sequence[Incident], budget: HealBudget) 
     latest = {each.target_uid: each for each in sorted(real_ones, key=lambda it: it.spec.number)}
 
     def lasts(cause: AlertCause) -> bool:
+        if cause.timeline == timeline_id(budget) and cause.event == MANUAL_ACTION_NEEDED:
+            return any(each.unreadable and each.is_open for each in incidents)
         if cause.timeline == timeline_id(budget):
             return _lasts_in_cluster(cause, budget)
         incident = by_timeline.get(cause.timeline)
@@ -72,4 +74,4 @@ def _lasts_in_cluster(cause: AlertCause, budget: HealBudget) -> bool:
         return bool(outages.still_held(account, cause.at))
     if cause.event == "PoolStopped":
         return pools.find(account, (cause.subject or "").removeprefix("pool/")).stopped_at is not None
-    return account.breaker.state is not BreakerState.CLOSED
+    return cause.event == MANUAL_ACTION_NEEDED or account.breaker.state is not BreakerState.CLOSED

@@ -9,7 +9,7 @@ from autoheal.config.selector import EVERYTHING, Selector
 from autoheal.records.app_incident import AppEvent, AppIncident, Suspension
 from autoheal.records.base import Entry, Record
 from autoheal.records.budget import Delivery, HealBudget, Sent
-from autoheal.records.events import event_named
+from autoheal.records.events import MANUAL_ACTION_NEEDED, event_named
 from autoheal.records.holds import Reason
 from autoheal.records.incident import NodeIncident
 from autoheal.telemetry.notifications import outages
@@ -109,6 +109,8 @@ def is_still_true(event: str, at: datetime, incident: Incident | None) -> bool:
         return incident.is_open and not any(
             each.action in asked and each.at >= at.replace(microsecond=0) for each in incident.spec.approvals
         )
+    if incident and event == MANUAL_ACTION_NEEDED:
+        return incident.is_open
     if not isinstance(incident, AppIncident):
         return True
     status = incident.status

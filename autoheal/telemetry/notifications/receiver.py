@@ -39,6 +39,9 @@ def send(url_file: str, message: Message, alert_key: str = "") -> None:
     receiver = _load(url_file)
     if service := _pager_duty(receiver):
         service.action, service.dedup = "trigger", alert_key
+    plugin: Any = receiver[0]
+    if plugin.protocol == "json":  # the fields that the URL sets stay as they are
+        plugin.payload_extras = {**message.fields, **plugin.payload_extras}
     _notify(receiver, message, url_file)
 
 

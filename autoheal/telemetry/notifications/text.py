@@ -1,8 +1,8 @@
 """Write the text of a notification."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from autoheal.config.model import Config
@@ -29,6 +29,7 @@ class Message:
     title: str
     body: str
     type: str
+    fields: Mapping[str, object] = field(default_factory=dict)  # for a JSON receiver
 
 
 def compose(batch: Sequence[News], config: Config, budget: HealBudget, now: datetime) -> Message:
@@ -45,7 +46,23 @@ def compose(batch: Sequence[News], config: Config, budget: HealBudget, now: date
     end += [f"Budget: {_left(config, budget, first.event == 'DryRun', now)}", f"More: autoheal {command}"]
     room = LONGEST_MESSAGE - _size([title, *end])
     lines = _details(first, budget, room) if alone else _digest(ranked, room)
-    return Message(one_line(title), "\n".join(map(one_line, lines + end)), event_named(first.kind).severity)
+    body, fields = "\n".join(map(one_line, lines + end)), _fields(first)
+    more = {} if alone else {"more": [_fields(each) for each in ranked[1:]]}
+    return Message(one_line(title), body, event_named(first.kind).severity, {**fields, **more})
+
+
+def _fields(news: News) -> dict[str, str]:
+    """Say what the news is about, for a program. A field that does not apply is empty."""
+    kind, _, name = (news.entry.subject or "").partition("/")
+    subject = {kind: name}
+    node = news.incident.spec.node if isinstance(news.incident, NodeIncident) else None
+    return {
+        "event": news.event,
+        "node": node.name if node else subject.get("node", ""),
+        "pool": node.pool if node else subject.get("pool", ""),
+        "reason": news.entry.reason or "",
+        "incident": news.incident.name if news.incident else "",
+    }
 
 
 def _headline(news: News) -> str:
@@ -82,7 +99,7 @@ def _details(news: News, budget: HealBudget, room: int) -> list[str]:
     if news.event == "OutageBegan" and len(groups := still_held(budget.status, news.entry.at)) > 1:
         facts.append(f"Held: {some([group_name(each) for each in groups])}")
     longest = max(LONGEST_DETAIL // 4, min(LONGEST_DETAIL, room - _size(facts) - 1))
-    return _fitting([_cut(without_code(news.entry.message), longest), *facts], room)
+    return _fitting([_cut_middle(without_code(news.entry.message), longest), *facts], room)
 
 
 def _facts(news: News) -> list[str]:
@@ -127,6 +144,11 @@ def _fitting(lines: list[str], room: int) -> list[str]:
 
 def _size(lines: Sequence[str]) -> int:
     return sum(len(line) + 1 for line in lines)
+
+
+def _cut_middle(text: str, longest: int) -> str:
+    """Shorten a text, but keep its end, which has the command that helps."""
+    return text if len(text) <= longest else _cut(text, longest - longest // 2) + text[-(longest // 2) :]
 
 
 def _cut(text: str, longest: int) -> str:

@@ -39,11 +39,24 @@ rules:
       summary: The repair of a node has failed. Manual action is needed.
       description: "{{ $value }} node repairs have failed with {{ $labels.reason }}. Run `autoheal status`."
 
+  - alert: AutohealManualActionNeeded
+    expr: |-
+      max without (instance, pod, pod_template_hash) (
+        max_over_time(autoheal_node_manual_action_needed[2m]) > 0
+        unless on (job, instance) max_over_time(autoheal_dry_run[2m]) == 1
+      )
+    labels: {severity: critical}
+    annotations:
+      summary: The repair of a node is stuck, and needs a person.
+      description: >-
+        The repair of node {{ $labels.node }} in pool {{ $labels.pool }} is stuck with {{ $labels.reason }}.
+        Run `autoheal explain node/{{ $labels.node }}`.
+
   - alert: AutohealRepairHeld
     expr: |-
       max without (instance, pod, pod_template_hash, node) (
         max_over_time(autoheal_node_incidents{
-          phase="Held", reason!~"Disabled|Window|Outage|PoolStopped|BreakerOpen|BudgetExhausted"
+          phase="Held", reason!~"Disabled|Window|MachineStopped|Outage|PoolStopped|BreakerOpen|BudgetExhausted"
         }[2m]) > 0
         unless on (job, instance) max_over_time(autoheal_dry_run[2m]) == 1
       )

@@ -260,6 +260,9 @@ spec:
                       type: string
                       description: 'On the budget''s timeline: the one node, pool,
                         zone or app that it concerns, if not all of them.'
+                    reason:
+                      type: string
+                      description: That of the hold or failure which it tells of.
                   x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-preserve-unknown-fields: true
           apiVersion:

@@ -295,6 +295,9 @@ spec:
                       type: string
                       description: 'On the budget''s timeline: the one node, pool,
                         zone or app that it concerns, if not all of them.'
+                    reason:
+                      type: string
+                      description: That of the hold or failure which it tells of.
                   x-kubernetes-preserve-unknown-fields: true
               dryRun:
                 type: object
@@ -500,6 +503,10 @@ spec:
                           type: string
                           description: 'On the budget''s timeline: the one node, pool,
                             zone or app that it concerns, if not all of them.'
+                        reason:
+                          type: string
+                          description: That of the hold or failure which it tells
+                            of.
                       x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
               leaseNamespace:

@@ -232,6 +232,10 @@ spec:
               heldUntil:
                 type: string
                 format: date-time
+              manualActionNeeded:
+                type: string
+                description: The reason of the present wait, once ManualActionNeeded
+                  has told of it.
               timeline:
                 type: array
                 items:
@@ -258,6 +262,9 @@ spec:
                       type: string
                       description: 'On the budget''s timeline: the one node, pool,
                         zone or app that it concerns, if not all of them.'
+                    reason:
+                      type: string
+                      description: That of the hold or failure which it tells of.
                   x-kubernetes-preserve-unknown-fields: true
               told:
                 type: array
@@ -363,6 +370,35 @@ spec:
                           items:
                             type: string
                       x-kubernetes-preserve-unknown-fields: true
+                  stuck:
+                    type: object
+                    description: It runs during a wait that has no end, and that nobody
+                      has asked for or been told of.
+                    properties:
+                      countedSeconds:
+                        type: number
+                        description: Before runningSince.
+                      runningSince:
+                        type: string
+                        format: date-time
+                      stoppedAt:
+                        type: string
+                        format: date-time
+                      carriedSeconds:
+                        type: number
+                        description: What flapWindow adds from earlier times.
+                      beganAt:
+                        type: string
+                        format: date-time
+                        description: When the fault came. Steps and approvals from
+                          long before that were for another fault.
+                      conditions:
+                        type: array
+                        description: Those that it counted for, as long as they last.
+                          A fault whose reason has changed is not cured.
+                        items:
+                          type: string
+                    x-kubernetes-preserve-unknown-fields: true
                   notReadySince:
                     type: string
                     format: date-time
@@ -420,8 +456,16 @@ spec:
                     description: Since when its provider has been working on it.
                   parked:
                     type: boolean
-                    description: It is off and stoppedMachines is Hold, so it is no
-                      sign of an outage.
+                    description: It is off on purpose, so it is left alone and is
+                      no sign of an outage.
+                  parkedBecause:
+                    type: string
+                    description: 'What its driver gives as the cause. Without one,
+                      the cause is `stoppedMachines: Hold`.'
+                  scaledDown:
+                    type: boolean
+                    description: A scale-down has removed it, so its Node counts as
+                      deleted.
                   wasStarted:
                     type: boolean
                     description: It was parked, and was then found running.
@@ -524,6 +568,10 @@ spec:
                           description: Another tool began to work on it while it was
                             healthy, so its loss is no failure.
                       x-kubernetes-preserve-unknown-fields: true
+                    isBeingRemoved:
+                      type: boolean
+                      description: The Node is being deleted, or its provider is at
+                        work on the machine, however long that takes.
                     countedAgainstPool:
                       type: boolean
                     pods:

@@ -1,0 +1,103 @@
+"""One round of a drain. It waits only for the pods that can leave, and that deserve to be waited for."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from autoheal.durations import parse_duration
+from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
+from autoheal.kube.errors import ApiError
+from autoheal.kube.resources import PODS
+from autoheal.nodes.effects import pods
+from autoheal.nodes.observe.faults import FOREVER, time_or_none
+from autoheal.nodes.observe.node import Node
+from autoheal.nodes.observe.taints import CORDON
+from autoheal.nodes.questions import TERMINATING, Evict, Evicted
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+_MIRROR_POD = "kubernetes.io/config.mirror"
+
+
+class _Stay(NamedTuple):
+    cause: str
+    gone_by: datetime | None = None  # as in Evicted
+
+
+def evict(client: Client, node: Node, question: Evict, now: datetime) -> Evicted:
+    found: list[Json] = []
+    try:
+        found = pods.pods_on(client, node.name, TIMEOUT_SECONDS)
+        if pods.holds_among(found, node, now).at(now) and not question.passes_holds:
+            return Evicted(pods.for_the_record(found), ("a pod that holds the node",))
+        stays = {
+            f"{pod['metadata']['namespace']}/{pod['metadata']['name']}": stay
+            for pod in filter(_should_leave, found)
+            if (stay := _try_once(client, pod, node, question, now))
+        }
+    except ApiError as error:
+        return Evicted(pods.for_the_record(found), (f"pods that cannot be listed or evicted ({error})",))
+    ends = [each.gone_by for each in stays.values()]
+    gone_by = max(filter(None, ends), default=None) if all(ends) else None
+    return Evicted(pods.for_the_record(found), tuple(f"{it} ({stays[it].cause})" for it in stays), gone_by)
+
+
+def _should_leave(pod: Json) -> bool:
+    static = _MIRROR_POD in pod["metadata"].get("annotations", {})
+    return not (pods.is_finished(pod) or static or pods.is_of_daemon_set(pod))
+
+
+def _try_once(client: Client, pod: Json, node: Node, question: Evict, now: datetime) -> _Stay | None:
+    """Evict the pod if that is allowed and of use. Say why the drain must still wait for it, if it must."""
+    if grace_ends_at := pods.grace_ends_at(pod):
+        given_up_at = grace_ends_at + node.policy.drain_timeout  # by then a finalizer or the kubelet is stuck
+        return _Stay(TERMINATING, given_up_at) if now < given_up_at else None
+    may_finish = None if pods.runs_for_ever(pod) else FOREVER
+    if now < (stays_until := _asks_to_stay_until(pod, now)):
+        gone_by = may_finish or (None if stays_until is FOREVER else stays_until)
+        return _Stay(f"it has the annotation {DO_NOT_DISRUPT}", gone_by)
+    comes_back = _has_come_back(pod, question.began_at)  # then only its disruption budget is asked
+    if cause := _evict(client, pod, dry_run=comes_back):
+        return _Stay(cause, may_finish)
+    return None if comes_back else _Stay(TERMINATING)
+
+
+def _asks_to_stay_until(pod: Json, now: datetime) -> datetime:
+    """Read the annotation as Karpenter does: "true", or a duration that counts from the pod's start."""
+    value: str = (pod["metadata"].get("annotations") or {}).get(DO_NOT_DISRUPT, "")
+    try:
+        return (time_or_none(pod.get("status", {}).get("startTime")) or now) + parse_duration(value)
+    except ValueError:
+        return FOREVER if value.strip().lower() == "true" else now
+
+
+def _has_come_back(pod: Json, drain_began_at: datetime | None) -> bool:
+    """Tell whether the pod is newer than the drain, and no cordon can keep its like off the node."""
+    created = time_or_none(pod["metadata"].get("creationTimestamp"))
+    if not (created and drain_began_at and created >= drain_began_at.replace(microsecond=0)):
+        return False
+    # The scheduler's binding leaves no trace here, so this finds a pod whose maker has named the node.
+    specs = (each.get("fieldsV1", {}).get("f:spec", {}) for each in pod["metadata"].get("managedFields", ()))
+    return CORDON.is_tolerated(pod["spec"].get("tolerations", ())) or any("f:nodeName" in it for it in specs)
+
+
+def _evict(client: Client, pod: Json, *, dry_run: bool) -> str:
+    """Return why the eviction was refused, or empty text."""
+    metadata = pod["metadata"]
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": metadata["name"], "namespace": metadata["namespace"]},
+        "deleteOptions": {"preconditions": {"uid": metadata["uid"]}, "dryRun": ["All"] if dry_run else []},
+    }
+    try:
+        client.create(PODS.path(metadata["name"], metadata["namespace"], "eviction"), eviction)
+    except ApiError as error:
+        if not error.status:
+            raise
+        if error.status == 429 and "disruption budget" in str(error):
+            which = error.causes.get("DisruptionBudget", "").rstrip(".")
+            return "its PodDisruptionBudget allows no eviction" + (which and f": {which}")
+        if "NamespaceTerminating" in error.causes:
+            return "its namespace is being deleted"
+        if not (error.not_found or error.conflict):
+            return str(error)
+    return ""

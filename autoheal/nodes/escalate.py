@@ -1,0 +1,183 @@
+"""Tells a person of an incident that has stopped going on by itself. It changes no decision.
+
+An open incident has a time at which it goes on, or waits because an operator said so, or has a message of
+its own. Any other wait ends in ManualActionNeeded, so a new hold is covered unless it says otherwise.
+"""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from autoheal.nodes.assess import Assessment, NextStep
+from autoheal.nodes.observe import distributions
+from autoheal.nodes.observe.facts import Facts, News
+from autoheal.nodes.observe.faults import FOREVER
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.nodes.questions import Describe
+from autoheal.nodes.steps import evacuation
+from autoheal.nodes.steps.moves import Ended, Failed, Undecided, Verdict, Waiting
+from autoheal.records.actions import Action
+from autoheal.records.base import format_time, with_entry
+from autoheal.records.budget import Account
+from autoheal.records.events import MANUAL_ACTION_NEEDED
+from autoheal.records.holds import Hold, Reason
+from autoheal.records.incident import IncidentStatus, NodeIncident, Phase
+from autoheal.records.observed import Stopwatch
+from autoheal.wording import count
+
+NO_PROGRESS = "NoProgress"  # the reason if nothing holds the step, but the work for it keeps failing
+_ASKED_FOR = (Reason.DISABLED, Reason.PAUSED, Reason.NODE_HOLD, Reason.CORDONED, Reason.WINDOW)
+_TOLD_BY_THE_BUDGET = (Reason.OUTAGE, Reason.POOL_STOPPED, Reason.BREAKER_OPEN)
+_CHECK = "`autoheal check`, run in the controller's pod, tests the providers, the gates and the rights."
+_REMEDIES = {
+    **dict.fromkeys((Reason.NO_PROVIDER, Reason.PROVIDER_ERROR, Reason.GATE, NO_PROGRESS), _CHECK),
+    Reason.CANNOT_REPLACE: "Once the machine is mended, `autoheal repair {} --action reboot` starts it anew.",
+    Reason.CONTROL_PLANE: "If etcd can spare this member, `autoheal repair {} --action reboot` reboots it.",
+    Reason.DRAIN_BLOCKED: "`kubectl get pdb -A` shows the disruption budgets.",
+    Reason.POOL_BUSY: "The queue has not moved. `autoheal status` shows the repairs that are ahead of it.",
+}
+
+
+class Wait(NamedTuple):
+    reason: str
+    message: str
+    quiet_until: datetime | None = None  # until then it needs nobody. FOREVER: it never does
+    is_final: bool = False
+
+
+class Escalation(NamedTuple):
+    stuck: Stopwatch
+    needed_for: str | None  # the reason of the present wait, if a person has been told of it
+    news: tuple[News, ...] = ()
+    look_at: tuple[datetime | None, ...] = ()
+
+
+def escalate(facts: Facts, assessment: Assessment, verdict: Verdict | None, *, calls: bool) -> Escalation:
+    """`calls` says that the step's call is about to be made."""
+    status, wait = facts.status, _wait_of(facts, verdict)
+    step = assessment if isinstance(assessment, NextStep) else None
+    if wait is None and (verdict is None or isinstance(verdict, Undecided)):
+        result = Escalation(status.stopwatches.stuck, status.manual_action_needed)
+    elif wait is None:
+        result = Escalation(Stopwatch() if calls else _stopped(facts), None)
+    else:
+        result = _count(facts, wait, step.believed_at if step else facts.now)
+    has_stopped = result.needed_for or facts.switched_off or (wait and wait.quiet_until is FOREVER)
+    if isinstance(verdict, Ended) and verdict.phase in (Phase.DISMISSED, Phase.GONE):
+        cause = "The incident was dismissed." if verdict.phase is Phase.DISMISSED else verdict.message
+    elif has_stopped and not _is_asking_the_driver(facts, step):
+        cause = facts.switched_off or (wait.message if wait else "")
+    else:
+        return result
+    return result._replace(news=(*_machine_left_off(facts, cause), *result.news))
+
+
+def _wait_of(facts: Facts, verdict: Verdict | None) -> Wait | None:
+    """Return what keeps the incident from going on, if anything does."""
+    if isinstance(verdict, Hold):
+        wait = Wait(verdict.reason, verdict.message, _quiet_until(facts, verdict), verdict.is_final)
+    elif isinstance(verdict, Failed):  # once the failure is recorded, RepairFailed has told of it
+        wait = Wait(verdict.reason, verdict.cause, FOREVER if facts.status.failure else None, is_final=True)
+    elif (problem := _problem(facts)) and not isinstance(verdict, Ended | Waiting):
+        wait = Wait(NO_PROGRESS, f"The work on it does not finish: {problem.rstrip('.')}.")
+    else:
+        return None
+    is_off_on_purpose = facts.status.machine.parked
+    has_no_machine = distributions.is_virtual(facts.incident.spec.node.labels)
+    return wait._replace(quiet_until=FOREVER) if is_off_on_purpose or has_no_machine else wait
+
+
+def _quiet_until(facts: Facts, hold: Hold) -> datetime | None:
+    is_told = hold.reason is Reason.AWAITING_APPROVAL or (
+        hold.reason in _TOLD_BY_THE_BUDGET and not facts.cluster.budget_problem
+    )
+    return FOREVER if is_told or hold.reason in _ASKED_FOR else hold.quiet_until or hold.until
+
+
+def _problem(facts: Facts) -> str:
+    hangs = facts.answers.stuck_at and facts.now >= facts.answers.stuck_at
+    return "a request has no answer" if hangs else facts.answers.retry.problem
+
+
+def _count(facts: Facts, wait: Wait, believed_at: datetime) -> Escalation:
+    """Add up the waits that nobody has been told of, so that holds which take turns are told too."""
+    if wait.quiet_until and facts.now < wait.quiet_until:
+        return Escalation(
+            _stopped(facts), None, look_at=(None if wait.quiet_until is FOREVER else wait.quiet_until,)
+        )
+    news = _manual_action(facts.incident, wait)
+    if news.once in facts.status.told:
+        return Escalation(_stopped(facts), wait.reason)
+    stuck = facts.status.stopwatches.stuck
+    since = min(stuck.running_since or facts.now, facts.now)  # the clock may have gone back
+    patience = timedelta() if wait.is_final else facts.policy.escalate_after
+    due = max(since + patience - timedelta(seconds=stuck.counted_seconds), believed_at)
+    if facts.now < due:
+        return Escalation(stuck.replace(running_since=since), None, look_at=(due,))
+    return Escalation(Stopwatch(), wait.reason, (news,))
+
+
+def _stopped(facts: Facts) -> Stopwatch:
+    stuck = facts.status.stopwatches.stuck
+    return stuck.replace(counted_seconds=stuck.seconds_at(facts.now), running_since=None)
+
+
+def _manual_action(incident: NodeIncident, wait: Wait) -> News:
+    """Return the entry for a wait. It is made once for each reason, and again after a fault was cured."""
+    usual = "" if "`" in wait.message else "`autoheal explain {}` shows what can be done."
+    remedy = _REMEDIES.get(wait.reason, usual) if usual else ""
+    cause = wait.message.removesuffix(" Manual action is needed.")
+    parts = (cause, evacuation.describe_left_off(incident.status), remedy.format(incident.target))
+    since = incident.status.stopwatches.last_cure_at or incident.status.opened_at
+    once = f"{MANUAL_ACTION_NEEDED}/{wait.reason}/{format_time(since)}"
+    return News(MANUAL_ACTION_NEEDED, " ".join(filter(None, parts)), once, str(wait.reason))
+
+
+def _is_asking_the_driver(facts: Facts, step: NextStep | None) -> bool:
+    """Tell whether an answer is on its way that may show that the machine runs."""
+    if step is None or _problem(facts) or facts.answers.to(Describe, step.proposal.due):
+        return False
+    return any(isinstance(need.question, Describe) for need in step.needs)
+
+
+def _machine_left_off(facts: Facts, cause: str) -> list[News]:
+    """Name the machine, once, if autoheal has powered it off and has not seen it run since."""
+    power_off, left_off = facts.status.requested(Action.FENCE), evacuation.describe_left_off(facts.status)
+    if not (power_off and left_off) or (facts.node and facts.node.ready == "True"):
+        return []
+    return [News("MachineLeftOff", f"{left_off} {cause}".strip(), f"MachineLeftOff/{power_off.request_id}")]
+
+
+# The incidents that cannot be decided.
+
+
+def of_internal_error(incident: NodeIncident, hold: Hold) -> Escalation:
+    wait = Wait(hold.reason, hold.message)
+    return Escalation(Stopwatch(), hold.reason, (_manual_action(incident, wait),))
+
+
+def with_unreadable(cluster: NodeSnapshot) -> Account:
+    """Tell of the records that cannot be read on the budget's timeline, as theirs cannot be written."""
+    account = cluster.account
+    found = [it for it in cluster.incidents.values() if it.unreadable and it.is_open and cluster.is_own(it)]
+    if not found:
+        return account
+    first = min(found, key=lambda each: each.name)
+    more = f" The same holds for {count(len(found) - 1, 'more record')}." if len(found) > 1 else ""
+    timeline = with_entry(
+        account.timeline,
+        cluster.now,
+        MANUAL_ACTION_NEEDED,
+        first.unreadable + more,
+        first.target,
+        Reason.UNREADABLE_RECORD.value,
+    )
+    is_told = any(each.message == timeline[-1].message for each in account.timeline)
+    return account if is_told else account.replace(timeline=timeline)
+
+
+def recorded(status: IncidentStatus, escalation: Escalation) -> IncidentStatus:
+    reason = escalation.needed_for
+    return status.replace(
+        stopwatches=status.stopwatches.replace(stuck=escalation.stuck),
+        manual_action_needed=str(reason) if reason else None,
+    )
