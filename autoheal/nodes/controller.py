@@ -19,7 +19,7 @@ from autoheal.nodes.observe.observations import Observations
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.observe.stage import new_incident
 from autoheal.nodes.observe.vanished import VanishedNodes
-from autoheal.nodes.questions import Answers, Call, JobResult, Retry
+from autoheal.nodes.questions import Answers, Call, Job, JobResult, Retry
 from autoheal.reconcile.controller import Controller
 from autoheal.reconcile.runner import NotCurrent
 from autoheal.reconcile.workers import Workers
@@ -66,7 +66,7 @@ class NodeController(Controller[NodeIncident]):
         self._touched: set[str] = (
             set()
         )  # the UIDs of the Nodes that have changed, or whose job or patch has ended
-        self._working_for: dict[str, str | None] = {}  # a node's UID -> an incident's
+        self._working_for: dict[str, tuple[str | None, Job]] = {}  # by a node's UID, with its incident's
         # Whether the watch was live, its count of outages, and the clock's offset from the monotonic one.
         self._last_view: tuple[bool, int, float | None] = (False, 0, None)
 
@@ -130,11 +130,9 @@ class NodeController(Controller[NodeIncident]):
         self._touched.update(self._patcher.collect(self._clock()))
         for node_uid, result in self._workers.collect():
             self._touched.add(node_uid)
-            uid, crashed = (
-                self._working_for.pop(node_uid),
-                Retry(self._clock() + RETRY_AFTER_ERROR, "See the log."),
-            )
-            self._answers[uid] = self._answers.get(uid, NO_ANSWERS).including(result or crashed)
+            uid, job = self._working_for.pop(node_uid)
+            crashed = Retry(self._clock() + RETRY_AFTER_ERROR, "See the log.")
+            self._answers[uid] = self._answers.get(uid, NO_ANSWERS).including(result or crashed, job)
 
     def _open_incidents(self, snapshot: NodeSnapshot) -> None:
         """Store an incident for each unhealthy node that has none. This comes first, so it never starves."""
@@ -228,7 +226,7 @@ class NodeController(Controller[NodeIncident]):
         if decision.job:
             run = partial(self._executor.run, decision.job, incident, decision.node, snapshot.budget)
             if self._workers.start(uid, run, snapshot.now):
-                self._working_for[uid] = incident.metadata.uid
+                self._working_for[uid] = incident.metadata.uid, decision.job
 
     def _undo_stray_marks(self, snapshot: NodeSnapshot) -> None:
         """Take off the marks that no open incident looks after, as when one was deleted."""

@@ -94,8 +94,10 @@ def _quiet_until(facts: Facts, hold: Hold) -> datetime | None:
 
 
 def _problem(facts: Facts) -> str:
-    hangs = facts.answers.stuck_at and facts.now >= facts.answers.stuck_at
-    return "a request has no answer" if hangs else facts.answers.retry.problem
+    answers = facts.answers
+    if answers.stuck_at and facts.now >= answers.stuck_at:
+        return "a request has no answer"
+    return answers.retry.problem or (answers.call_problem if facts.status.preparing else "")
 
 
 def _count(facts: Facts, wait: Wait, believed_at: datetime) -> Escalation:
@@ -123,9 +125,11 @@ def _stopped(facts: Facts) -> Stopwatch:
 
 def _manual_action(incident: NodeIncident, wait: Wait) -> News:
     """Return the entry for a wait. It is made once for each reason, and again after a fault was cured."""
-    usual = "" if "`" in wait.message else "`autoheal explain {}` shows what can be done."
-    remedy = _REMEDIES.get(wait.reason, usual) if usual else ""
-    cause = wait.message.removesuffix(" Manual action is needed.")
+    has_command = "`autoheal " in wait.message or "`kubectl " in wait.message
+    remedy = (
+        "" if has_command else _REMEDIES.get(wait.reason, "`autoheal explain {}` shows what can be done.")
+    )
+    cause = wait.message.removesuffix(" Manual action is needed.").rstrip(".") + "."
     parts = (cause, evacuation.describe_left_off(incident.status), remedy.format(incident.target))
     since = incident.status.stopwatches.last_cure_at or incident.status.opened_at
     once = f"{MANUAL_ACTION_NEEDED}/{wait.reason}/{format_time(since)}"

@@ -294,6 +294,7 @@ class Answers:
     has_called: bool = False
     reply: Reply | NotSent | None = None  # until it is recorded
     retry: Retry = Retry()  # why the last job came to nothing
+    call_problem: str = ""  # why the last call was not made. The answers between two tries leave it
     running: bool = False
     stuck_at: datetime | None = None  # when the wait for a job will have gone on too long
     patching: bool = False  # a patch of the Node is on its way
@@ -307,16 +308,18 @@ class Answers:
     def value(self, kind: type[Question[A]], since: datetime | None = None) -> A | None:
         return found.value if (found := self.to(kind, since)) else None
 
-    def including(self, result: JobResult) -> Self:
+    def including(self, result: JobResult, job: Job | None = None) -> Self:
         if isinstance(result, Heard):
             new = {kind: self._following(kind, value, result.at) for kind, value in result.answers.items()}
             return replace(self, by_kind={**self.by_kind, **new}, retry=Retry())
         if isinstance(result, Reply):  # the call may have changed the machine
             kept = {kind: each for kind, each in self.by_kind.items() if kind is not Describe}
-            return replace(self, by_kind=kept, has_called=True, reply=result, retry=Retry())
+            return replace(self, by_kind=kept, has_called=True, reply=result, retry=Retry(), call_problem="")
         if isinstance(result, NotSent):
-            return replace(self, reply=result, retry=result.retry)
-        return replace(self, retry=result)
+            return replace(self, reply=result, retry=result.retry, call_problem=result.retry.problem)
+        return replace(
+            self, retry=result, call_problem=result.problem if isinstance(job, Call) else self.call_problem
+        )
 
     def _following(self, kind: type, value: A, at: datetime) -> Answered[A]:
         last = self.by_kind.get(kind)

@@ -58,6 +58,10 @@ def hold(value):
 OPT_OUT = annotated(**{"karpenter.sh/do-not-repair": "true"})  # it holds a node, but does not freeze it
 
 
+def entries(sim, event, node=None):
+    return [entry for it in sim.incidents(node) for entry in it.status.timeline if entry.event == event]
+
+
 def held_groups(sim):
     return [outage.group for outage in sim.budget.status.outages]
 

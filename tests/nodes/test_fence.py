@@ -396,7 +396,7 @@ def test_a_person_cannot_start_a_machine_while_its_power_off_or_its_taint_may_st
     sim.run(2 * MINUTE + asks_after - SECOND / 2)
     if asks_after > MINUTE:
         sim.cloud.host("n1").off = True
-        sim.run(10 * SECOND)
+        sim.run(15 * SECOND)
         assert sim.incident("n1").status.progress("Fence").seen_off_at
     ask_for_repair(sim, "n1", Action.REBOOT)
     sim.run(SECOND)

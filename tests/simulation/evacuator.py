@@ -25,4 +25,4 @@ class Evacuator:
 
 
 def _is_tainted(node):
-    return bool(node) and OUT_OF_SERVICE in node["spec"].get("taints", ())
+    return bool(node) and any(it["key"] == OUT_OF_SERVICE["key"] for it in node["spec"].get("taints", ()))

@@ -33,6 +33,8 @@ class Silence:
         for entry in (it for it in status["timeline"] if it["number"] > last):
             if entry["event"] in NOTIFIED_BY_DEFAULT:
                 self.told.add((new["metadata"]["uid"], entry.get("reason")))
+            if entry["event"] == "ManualActionNeeded":  # its cause may be over before the next look
+                self.since.pop(new["metadata"]["uid"], None)
             if entry["event"] == "MachineLeftOff":
                 self.named_at[new["spec"]["node"]["name"]] = self.sim.now
             if entry["event"].endswith("Requested") or entry["event"] in ("NodeCordoned", "Draining"):

@@ -5,6 +5,7 @@ from unittest.mock import ANY
 
 import pytest
 
+from autoheal.nodes import escalate
 from autoheal.nodes.effects.executor import Executor
 from autoheal.nodes.holds import table
 from autoheal.nodes.observe.own_marks import NO_MARKS, Cordon
@@ -76,6 +77,13 @@ def test_removing_a_guard_is_caught(mocker, guard, stand_in, harm):
 def test_removing_a_hold_is_caught(mocker, reason, harm):
     mocker.patch.object(table, "HOLDS", [rule for rule in table.HOLDS if rule.reason is not reason])
     with pytest.raises(Violation, match=harm):
+        list(map(run, range(300)))
+
+
+@pytest.mark.parametrize("reason", [Reason.CONTROL_PLANE, Reason.DRAIN_BLOCKED, Reason.PROVIDER_HOLD])
+def test_a_hold_that_tells_nobody_is_caught(mocker, reason):
+    mocker.patch.object(escalate, "_ASKED_FOR", (*escalate._ASKED_FOR, reason))
+    with pytest.raises(Violation, match="nobody has been told"):
         list(map(run, range(300)))
 
 

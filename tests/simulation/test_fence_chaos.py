@@ -44,8 +44,9 @@ def test_no_invariant_breaks(seed):
             lambda it: {"key": it.key, "effect": it.effect},
             "another writer",
         ),
+        ("autoheal.nodes.escalate._machine_left_off", lambda *_: [], "nobody has been told: the machine"),
     ],
-    ids=["confirmation", "lifting", "undoing", "others' taints"],
+    ids=["confirmation", "lifting", "undoing", "others' taints", "naming"],
 )
 def test_removing_a_guard_is_caught(mocker, guard, stand_in, harm):
     mocker.patch(guard, stand_in)

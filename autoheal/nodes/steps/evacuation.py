@@ -25,8 +25,7 @@ PATCH_MAY_LAND_FOR = timedelta(minutes=1)  # the API server's own limit for a re
 POWER_OFF_MAY_LAND_FOR = timedelta(minutes=1)
 # The waits between checks grow, because others share the provider's rate limit. Azure allows a VM 36 reads,
 # and 12 more each minute.
-QUICK = Backoff(timedelta(seconds=1), timedelta(seconds=10))
-SLOW, SLOW_AFTER = Backoff(timedelta(seconds=15), timedelta(seconds=15)), timedelta(minutes=5)
+PACE = Backoff(timedelta(seconds=1), timedelta(seconds=15))
 
 
 def follow(facts: Facts, fence: Progress) -> Move:
@@ -138,10 +137,7 @@ def _cloud_has_tainted(facts: Facts, node: Node) -> bool:
 
 def _checking(facts: Facts, fence: Progress) -> Move:
     since = min(fence.seen_off_at or fence.started_at or facts.now, facts.now)
-    need = Need(
-        CheckPower(fence.provider, fence.machine_id), since, SLOW if facts.now > since + SLOW_AFTER else QUICK
-    )
-    return _changed(fence) + Move(needs=(need,))
+    return _changed(fence) + Move(needs=(Need(CheckPower(fence.provider, fence.machine_id), since, PACE),))
 
 
 def _changed(fence: Progress) -> Move:

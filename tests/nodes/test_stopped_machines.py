@@ -1,0 +1,247 @@
+"""Machines that are off: ours to start, a cloud's taint on them, parked ones, and those that stay off."""
+
+from itertools import pairwise
+
+import pytest
+
+from autoheal.budget import pauses
+from autoheal.plugin import Rejected
+from autoheal.records.actions import Action
+from autoheal.records.budget import TargetPause
+from autoheal.records.incident import Dismissal
+from tests.nodes.helpers import (
+    CONTROL_PLANE,
+    ZONE_A,
+    ask_for_repair,
+    entries,
+    fencing,
+    held_groups,
+    minutes_of_calls,
+    tainted_at,
+)
+from tests.simulation.clock import DAY, HOUR, MINUTE, SECOND
+from tests.simulation.cloud_controller import AZURES_TAINT, CloudController
+from tests.simulation.evacuator import OUT_OF_SERVICE
+from tests.simulation.simulation import Simulation
+
+NEVER_REPLACES = {"nodes": {"replaceAfter": "never"}}
+
+
+def with_provider_id(sim, provider_id):
+    host = sim.cloud.host("n1")
+    host.provider_id, sim.cloud.by_provider_id[provider_id] = provider_id, host
+    sim.edit_node("n1", spec={"providerID": provider_id})
+
+
+def stuck_volume(sim):
+    metadata = {"name": "data", "finalizers": ["example.com/slow"]}
+    sim.store.put("volumeattachments", {"metadata": metadata, "spec": {"nodeName": "n1"}})
+
+
+def with_control_plane(**nodes):
+    sim = fencing({"nodes": {"controlPlane": "Reboot", **nodes}})
+    for name in ("n1", "n2", "n3"):
+        sim.edit_node(name, metadata={"labels": CONTROL_PLANE})
+    return sim
+
+
+def slow_to_show_off(sim):
+    """Let the cloud's controller see the stopped machine before autoheal does."""
+
+    def describe(_):
+        if sim.cloud.host("n1").off and not sim.taints("n1"):
+            raise TimeoutError
+
+    sim.cloud.before_describe = describe
+
+
+@pytest.mark.parametrize("taint", [AZURES_TAINT, OUT_OF_SERVICE], ids=["Azure", "Xen Orchestra"])
+@pytest.mark.parametrize("cloud_is_first", [False, True])
+def test_a_clouds_taint_does_not_keep_our_machine_off(taint, cloud_is_first):
+    sim = fencing()
+    start, ours = sim.now, tainted_at(sim)
+    CloudController(sim, "n1", lag=SECOND * 0 if cloud_is_first else 5 * MINUTE, taint=taint)
+    if cloud_is_first:
+        slow_to_show_off(sim)
+    sim.hang("n1")
+    sim.run(HOUR)
+    assert (minutes_of_calls(sim, start), sim.state("n1")) == ([("fence", 2), ("reboot", 15)], "Recovered")
+    assert {"NodeFenced", "NodeEvacuated"} <= set(sim.events("n1"))
+    assert (len(ours), sim.taints("n1")) == (0 if cloud_is_first else 1, [])
+
+
+@pytest.mark.parametrize("ending", ["the volume leaves", "a person asks"])
+def test_the_start_waits_for_the_volumes_under_a_clouds_taint_too(ending):
+    sim = fencing(NEVER_REPLACES)
+    CloudController(sim, "n1")
+    slow_to_show_off(sim)
+    stuck_volume(sim)
+    sim.hang("n1")
+    sim.run(HOUR)
+    assert (sim.actions(), sim.state("n1")) == (["fence n1"], "Held/Evacuating")
+    assert "`autoheal repair node/n1 --action reboot`" in sim.incident("n1").status.message
+    if ending == "a person asks":
+        ask_for_repair(sim, "n1", Action.REBOOT)
+    else:
+        sim.store.remove("volumeattachments", "data")
+    sim.run(MINUTE)
+    assert sim.actions() == ["fence n1", "reboot n1"]
+
+
+def test_azures_taint_on_a_machine_that_someone_else_stopped_means_only_that():
+    sim = Simulation()
+    with_provider_id(sim, "azure:///vm")
+    start = sim.now
+    CloudController(sim, "n1")
+    sim.cloud.switch_off("n1")
+    sim.run(HOUR)
+    assert (minutes_of_calls(sim, start), sim.state("n1")) == ([("reboot", 15)], "Recovered")
+
+
+@pytest.mark.parametrize(
+    ("provider_id", "taint", "we_fence"),
+    [
+        ("aws:///i-1", AZURES_TAINT, False),
+        ("aws:///i-1", OUT_OF_SERVICE, True),
+        ("azure:///vm", OUT_OF_SERVICE, True),
+        ("other://vm", OUT_OF_SERVICE, False),
+    ],
+)
+def test_a_persons_taint_holds_beside_the_clouds_shutdown_taint(provider_id, taint, we_fence):
+    sim = fencing() if we_fence else Simulation()
+    with_provider_id(sim, provider_id)
+    sim.hang("n1")
+    sim.run(10 * MINUTE)
+    sim.cloud.switch_off("n1", taint=True)
+    sim.taint("n1", taint)
+    sim.run(DAY)
+    assert (sim.actions(), sim.state("n1")) == (["fence n1"] * we_fence, "Held/OutOfService")
+
+
+def test_a_fence_leaves_half_of_azures_reads_to_others():
+    def read(_):
+        reads.append(sim.now)
+
+    sim, reads = fencing(NEVER_REPLACES), []
+    sim.cloud.before_describe, sim.cloud.ignores_power_off = read, True
+    stuck_volume(sim)
+    sim.hang("n1")
+    sim.after(4 * MINUTE, lambda: sim.cloud.switch_off("n1"))
+    sim.run(HOUR)
+    assert sim.state("n1") == "Held/Evacuating"
+    tokens = 18.0  # half of a bucket of 36, which gets 12 more each minute
+    for before, at in pairwise(reads):
+        tokens = min(18, tokens + 6 * ((at - before) / MINUTE)) - 1
+        assert tokens >= 0
+
+
+def test_deallocated_machines_are_parked_until_someone_starts_them():
+    sim = fencing()
+    for name in ZONE_A:
+        sim.cloud.deallocate(name)
+    sim.run(DAY)
+    assert ({sim.state(name) for name in ZONE_A}, held_groups(sim)) == ({"Held/MachineStopped"}, [])
+    assert "because it is deallocated" in sim.incident("n1").status.message
+    assert (sim.actions(), entries(sim, "ManualActionNeeded")) == ([], [])
+    sim.cloud.host("n1").fault = "Unknown"
+    sim.cloud.switch_on("n1")
+    sim.run(HOUR)
+    assert sim.actions() == ["fence n1", "reboot n1"]
+
+
+def test_the_start_of_a_fenced_machine_is_no_reboot_for_the_daily_limit():
+    sim = with_control_plane()
+    for _ in range(5):
+        sim.hang("n1")
+        sim.run(40 * MINUTE)
+    assert (sim.actions(), sim.state("n1")) == (["fence n1", "reboot n1"] * 5, "Recovered")
+
+
+def test_a_reset_after_a_power_off_that_did_nothing_still_counts():
+    sim = fencing({"nodes": {"maxRebootsPerDay": 1}})
+    sim.cloud.ignores_power_off = True
+    for _ in range(2):
+        sim.hang("n1")
+        sim.run(40 * MINUTE)
+    assert sim.actions() == ["fence n1", "reboot n1", "fence n1", "replace n1"]
+
+
+@pytest.mark.parametrize("cause", ["the config", "the driver"])
+def test_a_control_plane_member_that_nothing_could_start_is_not_powered_off(cause):
+    sim = with_control_plane(**{"rebootAfter": "never"} if cause == "the config" else {})
+    sim.cloud.host("n1").described = {"can_reboot": cause == "the config"}
+    sim.hang("n1")
+    sim.run(2 * HOUR)
+    assert (sim.actions(), len(entries(sim, "ManualActionNeeded"))) == ([], 1)
+
+
+def refuse_all_but_the_fence(sim):
+    def refuse(call):
+        if call.action != "fence":
+            raise Rejected("no capacity")
+
+    sim.cloud.before_call = refuse
+
+
+def later(step):
+    return lambda sim: sim.after(5 * MINUTE, lambda: step(sim))
+
+
+def during_the_call(step):
+    return lambda sim: setattr(sim.cloud, "after_call", lambda _: step(sim))
+
+
+def pause(sim):
+    sim.edit_budget(lambda it: pauses.pause(it, TargetPause(target="node/n1", at=sim.now), sim.now))
+
+
+def delete_incident(sim):
+    sim.store.remove("nodeincidents", sim.incident("n1").name)
+
+
+def delete_incident_while_no_replica_leads(sim):
+    sim.stop()
+    delete_incident(sim)
+    sim.start()
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ({}, refuse_all_but_the_fence),
+        ({"replaceAfter": "never"}, refuse_all_but_the_fence),
+        ({"replaceAfter": "never"}, lambda sim: setattr(sim.cloud, "_reboot", lambda host: None)),
+        ({"replaceAfter": "never"}, stuck_volume),
+        ({"requireApproval": ["Reboot"]}, lambda _: None),
+        ({}, later(pause)),
+        ({}, later(delete_incident)),
+        ({}, later(delete_incident_while_no_replica_leads)),
+        ({}, during_the_call(lambda sim: sim.edit_incident("n1", dismissal=Dismissal(at=sim.now)))),
+        ({}, during_the_call(lambda sim: sim.store.remove("nodes", "n1"))),
+    ],
+)
+def test_each_machine_that_stays_off_is_named_once(nodes, cause):
+    sim = fencing({"nodes": {"stoppedMachines": "Hold", **nodes}})
+    cause(sim)
+    sim.hang("n1")
+    sim.run(50 * MINUTE)
+    assert (sim.cloud.host("n1").off, len(entries(sim, "MachineLeftOff"))) == (True, 1)
+    sim.run(6 * HOUR)
+    assert len(entries(sim, "MachineLeftOff")) == 1
+
+
+def test_a_machine_that_runs_again_is_not_named_although_its_node_stays_dead():
+    sim = fencing(NEVER_REPLACES)
+    sim.kill("n1")
+    sim.run(2 * HOUR)
+    assert (sim.state("n1"), entries(sim, "MachineLeftOff")) == ("Held/CannotReplace", [])
+    assert "autoheal.dev/powered-off" not in sim.annotations("n1")
+
+
+def test_an_evacuation_with_no_end_names_what_is_left():
+    sim = fencing(NEVER_REPLACES)
+    stuck_volume(sim)
+    sim.hang("n1")
+    sim.run(HOUR)
+    (entry,) = entries(sim, "ManualActionNeeded")
+    assert (entry.reason, "VolumeAttachment data" in entry.message) == ("Evacuating", True)
