@@ -6,6 +6,7 @@ import threading
 from datetime import timedelta
 from functools import partial
 from typing import Any
+from urllib.parse import parse_qs
 
 import boto3
 import botocore.session
@@ -17,7 +18,7 @@ from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
 from autoheal.plugin import OutcomeUnknown, Rejected, http_failure
-from autoheal_providers._http import LONGEST_DETAIL, why_never_sent
+from autoheal_providers._http import LONGEST_DETAIL, hide, joined, retry_after, why_never_sent
 
 # These codes mean that nothing happened, although some come with a 5xx status.
 _TRY_LATER = {
@@ -27,10 +28,19 @@ _TRY_LATER = {
     "ResourceContention",
     "IncorrectState",
     "IncorrectInstanceState",
+    "IncorrectSpotRequestState",
+    "InsufficientCapacity",
+    "InsufficientCapacityOnHost",
+    "InsufficientHostCapacity",
+    "InsufficientInstanceCapacity",
+    "InsufficientReservedInstanceCapacity",
+    "ReservationCapacityExceeded",
+    "InstanceLimitExceeded",
+    "VcpuLimitExceeded",
+    "ExpiredToken",
+    "RequestExpired",
 }
 _DENIED = {"AccessDenied", "UnauthorizedOperation"}
-# Other messages, such as that of a wrong signature, may quote the request with its session token.
-_QUOTABLE = _TRY_LATER | _DENIED | {"ValidationError"}
 
 
 class NoSuchInstance(Rejected):
@@ -53,18 +63,20 @@ class AwsClient:
         self._last = threading.local()
 
     def call(self, service: str, operation: str, **parameters: Any) -> Any:
-        self._last.status = 0
+        self._last.status, self._last.wait, self._last.secrets = 0, None, []
         try:
             return getattr(self.client(service), operation)(**parameters)
         except exceptions.ClientError as error:
-            raise _answered(error) from None
+            raise _answered(error, self._last.wait, self._last.secrets) from None
         except ResponseParserError:  # such as a proxy's page
-            raise http_failure(self._last.status, f"AWS {service} answered {self._last.status}") from None
+            message = f"AWS {service} answered {self._last.status}"
+            raise http_failure(self._last.status, message, retry_after=self._last.wait) from None
         except (Rejected, OutcomeUnknown):
             raise
         except Exception as error:  # its text may hold a URL
-            if why_never_sent(error):
-                raise Rejected(f"cannot connect to AWS {service} in {self._region}", retryable=True) from None
+            if cause := why_never_sent(error):
+                message = f"cannot connect to AWS {service} in {self._region}: {cause}"
+                raise Rejected(message, retryable=True) from None
             raise OutcomeUnknown(f"no usable answer from AWS {service} ({type(error).__name__})") from None
 
     def client(self, service: str) -> Any:
@@ -82,6 +94,7 @@ class AwsClient:
         """Send in botocore's place, because it limits neither the size nor the total time of an answer."""
         prepared = requests.Request(request.method, request.url, dict(request.headers), data=request.body)
         answer = self._http.send(prepared.prepare(), timeout=self._seconds, verify=verify)
+        self._last.wait, self._last.secrets = retry_after(answer.headers), _secrets_in(request)
         body = urllib3.HTTPResponse(io.BytesIO(answer.content), preload_content=False)
         return AWSResponse(request.url, answer.status_code, answer.headers, body)
 
@@ -103,14 +116,24 @@ class AwsClient:
         return session
 
 
-def _answered(error: Any) -> Exception:
+def _secrets_in(request: Any) -> list[str]:
+    def text(value: str | bytes | None) -> str:
+        return value.decode() if isinstance(value, bytes) else value or ""
+
+    headers = [text(request.headers.get(name)) for name in ("Authorization", "X-Amz-Security-Token")]
+    return headers + parse_qs(text(request.body)).get("WebIdentityToken", [])
+
+
+def _answered(error: Any, wait: timedelta | None, secrets: list[str]) -> Exception:
     details = error.response.get("Error", {})
-    code, status = details.get("Code"), error.response["ResponseMetadata"]["HTTPStatusCode"]
-    message = f"AWS answered {error.operation_name} with {code or status}"
-    if code in _QUOTABLE:
-        message += f": {(details.get('Message') or '')[:LONGEST_DETAIL]}"
+    code, status = details.get("Code") or "", error.response["ResponseMetadata"]["HTTPStatusCode"]
+    # The message of a wrong signature quotes the whole request, in a form of its own.
+    cause = "" if "Signature" in code else hide(details.get("Message") or "", secrets)
+    message = joined(f"AWS answered {error.operation_name} with {code or status}", cause[:LONGEST_DETAIL])
     if code == "InvalidInstanceID.NotFound":
         return NoSuchInstance(message)
     if code in _DENIED:
         return Denied(message)
-    return Rejected(message, retryable=True) if code in _TRY_LATER else http_failure(status, message)
+    if code in _TRY_LATER:
+        return Rejected(message, retryable=True, retry_after=wait)
+    return http_failure(status, message, retry_after=wait)

@@ -6,14 +6,19 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from autoheal.plugin import OutcomeUnknown
-from autoheal_providers._http import LONGEST_DETAIL, Answer
+from autoheal.plugin import OutcomeUnknown, Rejected
+from autoheal_providers._http import Answer, Complaint, joined
 from autoheal_providers._token_api import TokenApi
 
 NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
 _CREATED_BY = re.compile(rf"projects/[0-9]+/((?:zones|regions)/{NAME}/instanceGroupManagers/{NAME})")
-_TRY_LATER = ("rateLimitExceeded", "userRateLimitExceeded", "resourceNotReady")  # a rate limit gives 403
+# A call's reason is written like quotaExceeded, and an operation's code like QUOTA_EXCEEDED.
+_TRY_LATER = re.compile(
+    r"(user)?RateLimitExceeded|quotaExceeded|resource(NotReady|InUseByAnotherResource|OperationRateExceeded)"
+    r"|zoneResourcePoolExhausted(WithDetails)?",
+    re.IGNORECASE,
+)
 
 
 class _Resource(BaseModel):
@@ -80,7 +85,7 @@ class Project:
 
     def instance(self, path: str) -> Instance | None:
         answer = self._api.call("GET", self._root + path)
-        return None if _is_missing(answer, path) else _checked(answer).parse(Instance)
+        return None if _is_missing(answer, path) else answer.parse(Instance)
 
     def member(self, group: str, instance: str) -> Member | None:
         """Return the group's entry for the instance, or None if it is not in that group."""
@@ -90,7 +95,7 @@ class Project:
             answer = self._api.call("POST", f"{self._root}{group}/listManagedInstances", params=params)
             if _is_missing(answer, group):
                 return None
-            page = _checked(answer).parse(_Members)
+            page = answer.parse(_Members)
             found = next((it for it in page.managed_instances if it.instance.endswith(f"/{instance}")), None)
             if found or not page.next_page_token:
                 return found
@@ -100,17 +105,26 @@ class Project:
 
     def recreates_stopped(self, group: str) -> bool:
         """Tell whether the group recreates a stopped instance, as one that has failed or is unhealthy."""
-        policy = _checked(self._api.call("GET", self._root + group)).parse(_Group).instance_lifecycle_policy
+        policy = self._api.call("GET", self._root + group).parse(_Group).instance_lifecycle_policy
         actions = {policy.default_action_on_failure, policy.on_failed_health_check}
         return actions - {"DEFAULT_ACTION"} != {"DO_NOTHING"}
 
     def start_operation(self, path: str, request_id: str, body: Any = None, **params: str) -> None:
-        answer = _checked(
-            self._api.call("POST", self._root + path, body, {"requestId": request_id, **params})
-        )
+        answer = self._api.call("POST", self._root + path, body, {"requestId": request_id, **params})
+        answer.require_success()
         if code := answer.text_at("error", "errors", 0, "code"):
-            cause = answer.hide(f"{code}: {answer.text_at('error', 'errors', 0, 'message')}")
-            raise OutcomeUnknown(f"Compute Engine's operation failed with {cause[:LONGEST_DETAIL]}")
+            cause = answer.quote(joined(code, answer.text_at("error", "errors", 0, "message")))
+            message = f"Compute Engine's operation failed with {cause}"
+            raise Rejected(message, retryable=True) if _is_passing(code) else OutcomeUnknown(message)
+
+
+def read_error(answer: Answer) -> Complaint:
+    reason = _reason(answer)
+    return Complaint(joined(reason, answer.text_at("error", "message")), _is_passing(reason))
+
+
+def _is_passing(code: str) -> bool:
+    return bool(_TRY_LATER.fullmatch(code.replace("_", "")))
 
 
 def _reason(answer: Answer) -> str:
@@ -121,8 +135,3 @@ def _is_missing(answer: Answer, path: str) -> bool:
     """Tell whether this very resource does not exist. A project that is not found has the same reason."""
     names_it = f"/{path}'" in answer.text_at("error", "message")
     return answer.status == 404 and _reason(answer) == "notFound" and names_it
-
-
-def _checked(answer: Answer) -> Answer:
-    answer.require_success(try_later=_reason(answer) in _TRY_LATER)
-    return answer

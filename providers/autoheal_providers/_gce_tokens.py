@@ -1,5 +1,6 @@
 """Get access tokens from Google's Application Default Credentials."""
 
+import re
 import threading
 from datetime import timedelta
 from typing import Any
@@ -12,6 +13,9 @@ from google.auth.transport.requests import Request
 from autoheal.plugin import Rejected
 
 _SCOPES = ("https://www.googleapis.com/auth/compute", "https://www.googleapis.com/auth/cloud-platform")
+_ERROR_CODE = re.compile(
+    r"invalid_(client|grant|request|scope|target)|unauthorized_client|access_denied|PERMISSION_DENIED"
+)
 
 
 class _Transport(Request):  # type: ignore[misc]
@@ -46,5 +50,7 @@ class GceTokens:
                 "GOOGLE_APPLICATION_CREDENTIALS"
             )
         except Exception as error:  # its text may hold the token server's whole answer
-            message = f"Google gave no access token for these credentials ({type(error).__name__})"
+            code = _ERROR_CODE.search(str(error))
+            cause = code[0] if code else type(error).__name__
+            message = f"Google gave no access token for these credentials ({cause})"
         raise Rejected(message, retryable=True)

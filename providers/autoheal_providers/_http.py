@@ -7,6 +7,8 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -19,11 +21,26 @@ from autoheal.plugin import OutcomeUnknown, Rejected, http_failure
 Model = TypeVar("Model", bound=BaseModel)
 
 LONGEST_DETAIL = 300
-_MESSAGE_KEYS: tuple[tuple[str | int, ...], ...] = (
-    ("message",),
-    ("error", "@Message.ExtendedInfo", 0, "Message"),  # Redfish
-    ("error", "message"),
-)
+_MOST_ITEMS = 10
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """This is what the body of an error says."""
+
+    cause: str
+    is_passing: bool = False  # its code says that nothing happened, and that a later try may work
+
+
+def joined(*parts: str, by: str = ": ") -> str:
+    return by.join(filter(None, parts))
+
+
+def retry_after(headers: Mapping[str, str]) -> timedelta | None:
+    try:
+        return timedelta(seconds=urllib3.Retry().parse_retry_after(headers["retry-after"]))
+    except (KeyError, ValueError, OverflowError, urllib3.exceptions.InvalidHeader):
+        return None
 
 
 def hide(text: str, secrets: Iterable[str]) -> str:
@@ -43,6 +60,7 @@ class Answer:
     source: str
     response: requests.Response
     hide: Callable[[str], str]
+    read_error: Callable[["Answer"], Complaint]
 
     @property
     def status(self) -> int:
@@ -50,24 +68,30 @@ class Answer:
 
     def text_at(self, *keys: str | int) -> str:
         """Return the string at these keys of the JSON body, or "" if there is none, as on a proxy's page."""
-        try:
-            value = self.response.json()
-            for key in keys:
-                value = value[key]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return ""
+        value = self._at(keys)
         return value if isinstance(value, str) else ""
 
-    def summary(self) -> str:
-        detail = self.hide(next(filter(None, (self.text_at(*keys) for keys in _MESSAGE_KEYS)), ""))
-        return f"{self.source} answered {self.status}" + (f": {detail[:LONGEST_DETAIL]}" if detail else "")
+    def places_in(self, *keys: str | int) -> list[tuple[str | int, ...]]:
+        """Return the keys of each of the first items in the list at these keys."""
+        value = self._at(keys)
+        return (
+            [(*keys, index) for index in range(min(len(value), _MOST_ITEMS))]
+            if isinstance(value, list)
+            else []
+        )
 
-    def require_success(self, *, try_later: bool = False) -> None:
-        """Raise unless the status is 2xx. With `try_later`, a 4xx is a refusal that may be tried again."""
-        if try_later and 400 <= self.status < 500:
-            raise Rejected(self.summary(), retryable=True)
-        if not 200 <= self.status < 300:
-            raise http_failure(self.status, self.summary(), retry_after=self._retry_after())
+    def quote(self, cause: str) -> str:
+        """Make the server's own words fit to be shown."""
+        return self.hide(cause)[:LONGEST_DETAIL]
+
+    def require_success(self) -> None:
+        if 200 <= self.status < 300:
+            return
+        complaint, wait = self.read_error(self), retry_after(self.response.headers)
+        message = joined(f"{self.source} answered {self.status}", self.quote(complaint.cause))
+        if complaint.is_passing:
+            raise Rejected(message, retryable=True, retry_after=wait)
+        raise http_failure(self.status, message, retry_after=wait)
 
     def parse(self, model: type[Model]) -> Model:
         self.require_success()
@@ -81,12 +105,22 @@ class Answer:
         except (ValueError, RecursionError):
             raise OutcomeUnknown(f"{self.source} gave an unusable answer: the body: Invalid JSON") from None
 
-    def _retry_after(self) -> timedelta | None:
+    def _at(self, keys: Iterable[str | int]) -> Any:
         try:
-            header = self.response.headers["Retry-After"]
-            return timedelta(seconds=urllib3.Retry().parse_retry_after(header))
-        except (KeyError, ValueError, OverflowError, urllib3.exceptions.InvalidHeader):
+            return reduce(getitem, keys, self._body)
+        except (LookupError, TypeError):
             return None
+
+    @cached_property
+    def _body(self) -> Any:
+        try:
+            return self.response.json()
+        except (ValueError, RecursionError):
+            return None
+
+
+def _plain_message(answer: Answer) -> Complaint:
+    return Complaint(answer.text_at("message") or answer.text_at("error", "message"))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -98,6 +132,7 @@ class Api:
     credentials: Mapping[str, str] = field(default_factory=dict)  # headers
     secrets: Sequence[str] = ()  # any that the headers do not show as they are
     verify: bool | str = True
+    read_error: Callable[[Answer], Complaint] = _plain_message
 
     def call(
         self, method: str, path: str, body: Any = None, params: Mapping[str, str | int] | None = None
@@ -117,7 +152,7 @@ class Api:
             )
         except (OSError, ValueError) as error:  # its text quotes the URL
             raise self._no_answer(source, error) from None
-        return Answer(source, response, self._hide)
+        return Answer(source, response, self._hide, self.read_error)
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers.update(self.credentials)
@@ -131,7 +166,10 @@ class Api:
             return OutcomeUnknown(f"no answer from {source} in {self.timeout.total_seconds():g}s")
         if "WRONG_VERSION_NUMBER" in str(error):  # mostly in the handshake, but also in place of the answer
             return OutcomeUnknown(f"{source} answered without TLS")
-        return OutcomeUnknown(f"no answer from {source} ({type(error).__name__})")
+        tls_alert = re.search(r"\[SSL: (\w+)\]", str(error))
+        return OutcomeUnknown(
+            f"no answer from {source} ({tls_alert[1] if tls_alert else type(error).__name__})"
+        )
 
     def _hide(self, text: str) -> str:
         """Mask our secrets in a text, because a server may quote the request back."""

@@ -21,4 +21,6 @@ def or_assumed(look_up: Callable[[], str], doubt: str, right: str) -> str:
     try:
         return look_up()
     except (Rejected, OutcomeUnknown) as error:
+        if isinstance(error, Rejected) and error.retry_after:  # the true answer comes after that wait
+            raise
         return f"{doubt} (the look-up needs {right}, and failed: {str(error).rstrip('.')})"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, Refused, Request
 from autoheal_providers._azure_tokens import AzureTokens
 from autoheal_providers._azure_vm import ScaleSet, VirtualMachine
-from autoheal_providers._http import Api
+from autoheal_providers._http import Answer, Api, Complaint, joined
 from autoheal_providers._power_off import or_assumed, with_losses
 from autoheal_providers._recheck import recheck
 from autoheal_providers._refusals import refusing_all
@@ -31,7 +31,15 @@ _POWER_STATES = {
 }
 # Not SubscriptionNotFound, which the credentials of another tenant or cloud get too.
 _NOT_FOUND = ("NotFound", "ResourceNotFound", "ParentResourceNotFound", "ResourceGroupNotFound")
-_REFUSED_CONFLICTS = ("OperationNotAllowed", "ScopeLocked")
+_TRY_LATER = (
+    "OperationNotAllowed",  # as while another operation is under way
+    "ScopeLocked",
+    "ResourceUpdateBlockedOnPlatformUpdate",
+    "AllocationFailed",
+    "ZonalAllocationFailed",
+    "OverconstrainedAllocationRequest",
+    "OverconstrainedZonalAllocationRequest",
+)
 
 
 class AzureSettings(TimeoutSettings):
@@ -50,7 +58,13 @@ class Azure(Driver):
     def __init__(self, settings: AzureSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._api = TokenApi(
-            Api(http=context.http, name="Azure", url=settings.endpoint, timeout=settings.timeout),
+            Api(
+                http=context.http,
+                name="Azure",
+                url=settings.endpoint,
+                timeout=settings.timeout,
+                read_error=_read_error,
+            ),
             AzureTokens(context.http, settings.endpoint, settings.timeout).get,
         )
 
@@ -109,11 +123,17 @@ class Azure(Driver):
     def _act(self, request: Request, action: str, **params: str) -> None:
         address = _address(request.node)
         assert address, "it was just described"
-        answer = self._api.call(
-            "POST", f"{address.path}/{action}", params={"api-version": API_VERSION, **params}
-        )
-        refused = answer.status == 409 and answer.text_at("error", "code") in _REFUSED_CONFLICTS
-        answer.require_success(try_later=refused)
+        query = {"api-version": API_VERSION, **params}
+        self._api.call("POST", f"{address.path}/{action}", params=query).require_success()
+
+
+def _read_error(answer: Answer) -> Complaint:
+    causes = (
+        joined(answer.text_at(*place, "code"), answer.text_at(*place, "message"))
+        for place in [("error",), *answer.places_in("error", "details")]
+    )
+    is_passing = answer.text_at("error", "code").lower() in map(str.lower, _TRY_LATER)
+    return Complaint(joined(*causes, by="; "), is_passing)
 
 
 def _address(node: NodeRef) -> _Address | None:

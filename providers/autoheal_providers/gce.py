@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, Rejected, Request
-from autoheal_providers._gce_api import NAME, Member, Project
+from autoheal_providers._gce_api import NAME, Member, Project, read_error
 from autoheal_providers._gce_tokens import GceTokens
 from autoheal_providers._http import Api
 from autoheal_providers._power_off import or_assumed, with_losses
@@ -39,7 +39,13 @@ class Gce(Driver):
     def __init__(self, settings: GceSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._api = TokenApi(
-            Api(http=context.http, name="Compute Engine", url=settings.endpoint, timeout=settings.timeout),
+            Api(
+                http=context.http,
+                name="Compute Engine",
+                url=settings.endpoint,
+                timeout=settings.timeout,
+                read_error=read_error,
+            ),
             GceTokens(context.http, settings.timeout).get,
         )
 

@@ -5,7 +5,7 @@ import re
 from pydantic import BaseModel
 
 from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, OutcomeUnknown, Request
-from autoheal_providers._http import Api
+from autoheal_providers._http import Answer, Api, Complaint, joined
 from autoheal_providers._recheck import recheck
 from autoheal_providers._settings import TimeoutSettings, secret_from_environment, url_from_environment
 
@@ -17,7 +17,15 @@ _STATES = {
         ("initializing", "starting", "stopping", "deleting", "migrating", "rebuilding"), MachineState.BUSY
     ),
 }
-_TRY_LATER = ("locked", "conflict")
+# Not timeout or bad_gateway: they ask for another try too, but the action may have begun.
+_TRY_LATER = (
+    "conflict",
+    "locked",
+    "maintenance",
+    "resource_limit_exceeded",
+    "resource_unavailable",
+    "unavailable",
+)
 
 
 class _Server(BaseModel):
@@ -40,6 +48,7 @@ class Hetzner(Driver):
             url=url_from_environment("HCLOUD_ENDPOINT", "https://api.hetzner.cloud/v1"),
             timeout=settings.timeout,
             credentials={"Authorization": f"Bearer {secret_from_environment('HCLOUD_TOKEN')}"},
+            read_error=_read_error,
         )
 
     def describe(self, node: NodeRef) -> Machine | None:
@@ -63,7 +72,12 @@ class Hetzner(Driver):
 
     def _act(self, machine: Machine, action: str) -> None:
         answer = self._api.call("POST", f"/servers/{machine.id}/actions/{action}")
-        answer.require_success(try_later=answer.text_at("error", "code") in _TRY_LATER)
+        answer.require_success()
         if answer.text_at("action", "status") == "error":
-            cause = answer.hide(answer.text_at("action", "error", "message"))
-            raise OutcomeUnknown(f"Hetzner began the {action}, and it failed: {cause}")
+            cause = joined(*(answer.text_at("action", "error", key) for key in ("code", "message")))
+            raise OutcomeUnknown(f"Hetzner began the {action}, and it failed: {answer.quote(cause)}")
+
+
+def _read_error(answer: Answer) -> Complaint:
+    code = answer.text_at("error", "code")
+    return Complaint(joined(code, answer.text_at("error", "message")), code in _TRY_LATER)

@@ -23,6 +23,7 @@ from autoheal.plugin import (
 from autoheal_providers._addresses import device_address
 from autoheal_providers._http import Answer, Api, basic_auth
 from autoheal_providers._recheck import only_reading, require_undisturbed
+from autoheal_providers._redfish_errors import read_error
 from autoheal_providers._settings import DEFAULT_TIMEOUT, CaFile, CamelCase, File, Timeout, Url
 
 _MOST_REDIRECTS = 3
@@ -177,6 +178,7 @@ class Redfish(Driver):
             credentials={"Authorization": basic_auth(bmc.username or shared.username, password)},
             secrets=[password],
             verify=str(shared.ca_file) if shared.ca_file else not shared.insecure_skip_verify,
+            read_error=read_error,
         )
 
 

@@ -8,7 +8,7 @@ from uuid import UUID
 from pydantic import BaseModel, field_validator
 
 from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, OutcomeUnknown, Refused, Request
-from autoheal_providers._http import Api
+from autoheal_providers._http import Answer, Api, Complaint, joined
 from autoheal_providers._recheck import recheck
 from autoheal_providers._settings import (
     DEFAULT_TIMEOUT,
@@ -26,7 +26,18 @@ _STATES = {
         ("creating", "starting", "registering", "rebooting", "upgrading", "deleting"), MachineState.BUSY
     ),
 }
-_TRY_LATER = ("transient_state", "out_of_stock")
+_TRY_LATER = {"locked", "out_of_stock", "quotas_exceeded", "resource_still_in_use", "transient_state"}
+# An error's message is the same for each of its type. These fields hold the cause.
+_DETAIL_KEYS = (
+    "action",
+    "resource",
+    "current_state",
+    "method",
+    "argument_name",
+    "reason",
+    "precondition",
+    "help_message",
+)
 
 
 class ScalewaySettings(CamelCase):
@@ -73,6 +84,7 @@ class Scaleway(Driver):
             url=url_from_environment("SCW_API_URL", "https://api.scaleway.com"),
             timeout=settings.timeout,
             credentials={"X-Auth-Token": secret_from_environment("SCW_SECRET_KEY")},
+            read_error=_read_error,
         )
 
     def describe(self, node: NodeRef) -> Machine | None:
@@ -96,8 +108,7 @@ class Scaleway(Driver):
 
     def _act(self, request: Request, action: Literal["reboot", "replace"]) -> None:
         machine = recheck(self, request, action)
-        answer = self._api.call("POST", f"{self._root}/nodes/{machine.id}/{action}", {})
-        answer.require_success(try_later=answer.text_at("type") in _TRY_LATER)
+        self._api.call("POST", f"{self._root}/nodes/{machine.id}/{action}", {}).require_success()
 
     def _find(self, provider_id: str, **narrow: str) -> _Node | None:
         path = f"{self._root}/clusters/{self.settings.cluster_id}/nodes"
@@ -117,6 +128,18 @@ class Scaleway(Driver):
         if totals != {len(seen)}:  # a deletion moves a node to a page that was read already
             raise OutcomeUnknown("Scaleway's list of nodes changed while it was being read")
         return None
+
+
+def _read_error(answer: Answer) -> Complaint:
+    kind = answer.text_at("type")
+    details = (
+        joined(*(answer.text_at(*place, key) for key in _DETAIL_KEYS), by=" ")
+        for place in [(), *answer.places_in("details")]
+    )
+    return Complaint(
+        joined(kind, answer.text_at("message"), joined(*details, by=", ")),
+        is_passing=bool({kind, answer.text_at("precondition")} & _TRY_LATER),
+    )
 
 
 def _allowed(node: _Node, pool: _Pool) -> bool | Refused:

@@ -310,6 +310,11 @@ def test_an_instance_that_ec2_has_forgotten_is_gone(aws):
         ("ScalingActivityInProgress", 400, True),
         ("ResourceContention", 500, True),
         ("RequestLimitExceeded", 503, True),
+        ("InsufficientInstanceCapacity", 500, True),
+        ("InsufficientHostCapacity", 500, True),
+        ("VcpuLimitExceeded", 400, True),
+        ("RequestExpired", 400, True),
+        ("OperationNotPermitted", 400, False),
     ],
 )
 def test_the_error_code_decides_what_is_a_refusal(aws, code, status, retryable):
@@ -331,6 +336,24 @@ def test_the_message_of_a_wrong_signature_is_not_repeated(aws):
         stub.add_client_error("describe_instances", "SignatureDoesNotMatch", f"token:{SESSION_TOKEN}", 403)
         with pytest.raises(Rejected, match=r"with SignatureDoesNotMatch$"):
             aws.describe(node_of("i-0123456789abcdef0"))
+
+
+def test_a_session_token_is_hidden_in_any_other_message(account, serve, monkeypatch):
+    def quote(received):
+        error = (
+            f"<Code>InvalidParameter</Code><Message>bad {received.headers['x-amz-security-token']}</Message>"
+        )
+        return 400, f"<Response><Errors><Error>{error}</Error></Errors></Response>".encode()
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", serve(quote).url)
+    with pytest.raises(Rejected, match=r"InvalidParameter: bad \*\*\*$"):
+        load("aws", region=REGION).describe(node_of("i-0123456789abcdef0"))
+
+
+def test_a_failed_connection_names_its_cause(account, dead_url, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", dead_url)
+    with pytest.raises(Rejected, match=r"cannot connect to AWS .*: Connection refused"):
+        load("aws", region=REGION).describe(node_of("i-0123456789abcdef0"))
 
 
 def test_credentials_that_come_late_are_picked_up(account, monkeypatch):

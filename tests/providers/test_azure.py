@@ -260,12 +260,46 @@ def test_not_every_404_means_gone(subscription, azure, answer):
 
 @pytest.mark.parametrize(
     ("code", "outcome"),
-    [("ScopeLocked", Rejected), ("OperationNotAllowed", Rejected), ("OperationPreempted", OutcomeUnknown)],
+    [
+        ("ScopeLocked", Rejected),
+        ("OperationNotAllowed", Rejected),
+        ("AllocationFailed", Rejected),
+        ("ZonalAllocationFailed", Rejected),
+        ("ResourceUpdateBlockedOnPlatformUpdate", Rejected),
+        ("OperationPreempted", OutcomeUnknown),
+    ],
 )
 def test_the_code_of_a_conflict_decides_what_is_a_refusal(subscription, azure, code, outcome):
     subscription.action_answer = error(409, code, "the cause")
-    with pytest.raises(outcome, match="the cause"):
+    with pytest.raises(outcome, match=f"{code}: the cause") as raised:
         azure.reboot(request_for(azure, subscription.add("a")))
+    assert outcome is OutcomeUnknown or raised.value.retryable
+
+
+def test_the_inner_error_is_named(subscription, azure):
+    inner = {"code": "KeyVaultAccessForbidden", "message": "the key is off"}
+    subscription.action_answer = (
+        400,
+        {"error": {"code": "BadRequest", "message": "See details.", "details": [inner]}},
+    )
+    with pytest.raises(Rejected, match="KeyVaultAccessForbidden: the key is off"):
+        azure.reboot(request_for(azure, subscription.add("a")))
+
+
+@pytest.mark.parametrize("name", ["1", "a"])
+@pytest.mark.parametrize("power", ["running", "stopped", "deallocated"])
+def test_a_look_up_reads_the_vm_once(subscription, azure, name, power):
+    target = subscription.add(name)
+    subscription.vm(target).power = power
+    azure.describe(target)
+    assert sum("/virtualMachines/" in each.path for each in subscription.server.received) == 1
+
+
+def test_a_throttled_read_of_the_scale_set_is_a_wait_and_no_guess(subscription, azure):
+    subscription.scale_set_answer = (*error(429, "OperationNotAllowed"), {"Retry-After": "20"})
+    with pytest.raises(Rejected) as raised:
+        azure.describe(subscription.add("1"))
+    assert raised.value.retry_after == timedelta(seconds=20)
 
 
 def test_a_throttled_call_waits_as_long_as_azure_asks(subscription, azure):

@@ -241,20 +241,44 @@ def test_a_provider_id_cannot_lead_to_another_url(project, gce, rest):
 
 @pytest.mark.parametrize(
     ("status", "reason", "retryable"),
-    [(403, "rateLimitExceeded", True), (400, "resourceNotReady", True), (403, "forbidden", False)],
+    [
+        (403, "rateLimitExceeded", True),
+        (403, "quotaExceeded", True),
+        (400, "resourceNotReady", True),
+        (400, "resourceInUseByAnotherResource", True),
+        (503, "ZONE_RESOURCE_POOL_EXHAUSTED", True),
+        (403, "forbidden", False),
+    ],
 )
 def test_the_errors_reason_decides_what_is_tried_again(project, gce, status, reason, retryable):
     project.action_answer = error(status, reason, "the cause")
-    with pytest.raises(Rejected, match="the cause") as raised:
+    with pytest.raises(Rejected, match=f"{reason}: the cause") as raised:
         gce.reboot(request_for(gce, project.add("a")))
     assert raised.value.retryable is retryable
 
 
-def test_an_operation_that_failed_at_once_is_no_success(project, gce):
-    errors = [{"code": "ZONE_RESOURCE_POOL_EXHAUSTED", "message": "no room"}]
-    project.action_answer = 200, {"status": "DONE", "error": {"errors": errors}}
-    with pytest.raises(OutcomeUnknown, match="ZONE_RESOURCE_POOL_EXHAUSTED: no room"):
+@pytest.mark.parametrize(
+    ("code", "outcome"),
+    [
+        ("INTERNAL_ERROR", OutcomeUnknown),
+        ("ZONE_RESOURCE_POOL_EXHAUSTED", Rejected),
+        ("QUOTA_EXCEEDED", Rejected),
+    ],
+)
+def test_an_operation_that_failed_at_once_is_no_success(project, gce, code, outcome):
+    project.action_answer = (
+        200,
+        {"status": "DONE", "error": {"errors": [{"code": code, "message": "no room"}]}},
+    )
+    with pytest.raises(outcome, match=f"{code}: no room") as raised:
         gce.reboot(request_for(gce, project.add("a")))
+    assert outcome is OutcomeUnknown or raised.value.retryable
+
+
+def test_the_token_servers_error_code_is_named(project, gce):
+    project.tokens.error = f"the audience of {POD_TOKEN} is wrong"
+    with pytest.raises(Rejected, match=r"no access token for these credentials \(invalid_grant\)$"):
+        gce.describe(project.add("a"))
 
 
 def test_credentials_that_come_late_are_picked_up(project, gce, monkeypatch, tmp_path):

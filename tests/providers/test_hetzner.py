@@ -103,8 +103,11 @@ def test_a_locked_server_is_busy_and_its_refusal_is_tried_again(cloud, driver):
 
 
 def test_an_action_that_failed_at_once_is_no_success(cloud, driver):
-    cloud.action = 201, {"action": {"status": "error", "error": {"message": "host is down"}}}
-    with pytest.raises(OutcomeUnknown, match="host is down"):
+    cloud.action = (
+        201,
+        {"action": {"status": "error", "error": {"code": "action_failed", "message": "host is down"}}},
+    )
+    with pytest.raises(OutcomeUnknown, match="action_failed: host is down"):
         driver.reboot(request_for(driver, NODE))
 
 
@@ -117,3 +120,31 @@ def test_a_server_that_someone_took_up_after_the_look_up_is_left_for_a_new_decis
     with pytest.raises(Rejected, match=f"has become {state}") as raised:
         driver.reboot(request)
     assert (raised.value.retryable, cloud.server.posts) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "is_passing"),
+    [
+        (403, "maintenance", True),
+        (403, "resource_limit_exceeded", True),
+        (409, "conflict", True),
+        (412, "resource_unavailable", True),
+        (503, "unavailable", True),
+        (401, "token_readonly", False),
+        (403, "forbidden", False),
+        (423, "protected", False),
+    ],
+)
+def test_a_start_is_tried_again_if_its_refusal_can_pass(cloud, driver, status, code, is_passing):
+    cloud.servers["1"]["status"] = "off"
+    cloud.action = status, {"error": {"code": code, "message": "no"}}
+    with pytest.raises(Rejected, match=f"{status}: {code}: no") as raised:
+        driver.reboot(request_for(driver, NODE))
+    assert raised.value.retryable is is_passing
+
+
+@pytest.mark.parametrize(("status", "code"), [(500, "server_error"), (502, "bad_gateway"), (504, "timeout")])
+def test_a_failure_inside_the_api_is_no_refusal(cloud, driver, status, code):
+    cloud.action = status, {"error": {"code": code, "message": "please retry"}}
+    with pytest.raises(OutcomeUnknown, match=code):
+        driver.reboot(request_for(driver, NODE))

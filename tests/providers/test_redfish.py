@@ -1,4 +1,5 @@
 import json
+import ssl
 import sys
 from uuid import uuid4
 
@@ -271,3 +272,58 @@ def test_settings_that_could_reset_the_wrong_machine_are_refused(login, dead_url
         redfish(url.replace("//", "//admin:password@"), **login)
     with pytest.raises(BadInput, match="node a needs a username and a passwordFile"):
         redfish(url)
+
+
+def error(status, *messages):
+    general = {"code": "Base.1.0.GeneralError", "message": "See @Message.ExtendedInfo for more information."}
+    return status, {"error": {**general, "@Message.ExtendedInfo": list(messages)}}
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause", "is_passing"),
+    [
+        (
+            error(
+                400, {"MessageID": "iLO.0.10.InvalidOperationForSystemState", "MessageArgs": ["Power is off"]}
+            ),
+            "iLO.0.10.InvalidOperationForSystemState: Power is off",
+            True,
+        ),
+        (
+            error(400, {"MessageId": "IDRAC.1.6.SWC0700", "Message": "Not ready."}),
+            "SWC0700: Not ready.",
+            True,
+        ),
+        (
+            error(503, {"Message": "No data."}, {"MessageId": "Base.1.12.ServiceTemporarilyUnavailable"}),
+            "No data.; Base.1.12.ServiceTemporarilyUnavailable",
+            True,
+        ),
+        (error(409, {"MessageId": "Base.1.8.ResourceInUse"}), "ResourceInUse", True),
+        (error(403, {"MessageId": "Base.1.4.InsufficientPrivilege"}), "InsufficientPrivilege", False),
+        ((400, {"Messages": [{"MessageID": "Base.0.10.ActionNotSupported"}]}), "ActionNotSupported", False),
+        (error(400, None, {"MessageId": 7, "MessageArgs": 7}), "Base.1.0.GeneralError: See", False),
+    ],
+)
+def test_a_refusal_has_each_message_and_is_tried_again_if_it_can_pass(
+    serve, login, answer, cause, is_passing
+):
+    server = serve(lambda got: answer if got.method == "POST" else system(None)(got))
+    driver = redfish(server.url + SYSTEM, **login)
+    with pytest.raises(Rejected, match=cause) as raised:
+        driver.reboot(request_for(driver, NODE))
+    assert raised.value.retryable is is_passing
+
+
+def test_an_internal_error_beside_a_passing_one_is_no_refusal(serve, login):
+    answer = error(500, {"MessageId": "Base.1.8.InternalError"}, {"MessageId": "Base.1.8.ResourceInUse"})
+    server = serve(lambda got: answer if got.method == "POST" else system(None)(got))
+    driver = redfish(server.url + SYSTEM, **login)
+    with pytest.raises(OutcomeUnknown, match="InternalError"):
+        driver.reboot(request_for(driver, NODE))
+
+
+def test_a_failed_tls_handshake_names_its_cause(serve, tls, login):
+    tls[0].sni_callback = lambda *_: ssl.ALERT_DESCRIPTION_HANDSHAKE_FAILURE
+    with pytest.raises(OutcomeUnknown, match="ALERT_HANDSHAKE_FAILURE"):
+        redfish(serve(system(None), tls[0]).url + SYSTEM, caFile=tls[1], **login).describe(NODE)

@@ -151,7 +151,7 @@ def test_a_node_that_is_deleted_or_no_longer_listed_is_gone(kapsule, driver):
 
 
 def test_a_wrong_cluster_id_is_an_error_and_not_gone(kapsule):
-    with pytest.raises(Rejected, match="404: resource is not found"):
+    with pytest.raises(Rejected, match="404: not_found: resource is not found"):
         load("scaleway", **SETTINGS | {"clusterId": POOL}).describe(kapsule.add("a"))
 
 
@@ -188,6 +188,34 @@ def test_a_transient_state_is_tried_again(kapsule, driver):
     with pytest.raises(Rejected, match="transient state") as raised:
         driver.reboot(request_for(driver, kapsule.add("a")))
     assert raised.value.retryable
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "fields", "cause", "is_passing"),
+    [
+        (409, "transient_state", {"current_state": "upgrading"}, "upgrading", True),
+        (403, "locked", {"resource": "pool"}, "pool", True),
+        (503, "out_of_stock", {"resource": "DEV1-M"}, "DEV1-M", True),
+        (403, "quotas_exceeded", {"details": [{"resource": "servers", "quota": 5}]}, "servers", True),
+        (412, "precondition_failed", {"precondition": "resource_still_in_use"}, "still_in_use", True),
+        (412, "precondition_failed", {"help_message": "set a size"}, "set a size", False),
+        (
+            403,
+            "permissions_denied",
+            {"details": [{"resource": "k8s", "action": "write"}]},
+            "write k8s",
+            False,
+        ),
+        (401, "denied_authentication", {"method": "api_key", "reason": "expired"}, "api_key expired", False),
+    ],
+)
+def test_a_refusal_has_its_details_and_is_tried_again_if_it_can_pass(
+    kapsule, driver, status, kind, fields, cause, is_passing
+):
+    kapsule.refusal = status, {"type": kind, "message": "no", **fields}
+    with pytest.raises(Rejected, match=f"{kind}: no: .*{cause}") as raised:
+        driver.replace(request_for(driver, kapsule.add("a")))
+    assert raised.value.retryable is is_passing
 
 
 def test_a_failed_last_look_is_a_retryable_refusal(kapsule, driver):

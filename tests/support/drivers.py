@@ -62,9 +62,9 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         url = urlsplit(self.path)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        received = Received(
-            self.command, url.path, dict(parse_qsl(url.query)), headers, json.loads(sent or "null")
-        )
+        is_form = "urlencoded" in headers.get("content-type", "")
+        body = dict(parse_qsl(sent.decode())) if is_form else json.loads(sent or "null")
+        received = Received(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
         self.server.received.append(received)
         status, body, *extra = self.server.answer(received)
         content = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body).encode()
