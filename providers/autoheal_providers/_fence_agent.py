@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -11,12 +10,13 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from threading import Semaphore
-from urllib.parse import quote, quote_plus
 from xml.etree import ElementTree
 
 from autoheal.plugin import OutcomeUnknown, Rejected
+from autoheal_providers._fence_kinds import Kind
+from autoheal_providers._fence_output import cause_in, is_login_refused
 from autoheal_providers._fence_settings import by_canonical_name, canonical, plugs_of
-from autoheal_providers._http import LONGEST_DETAIL, hide
+from autoheal_providers._logins import Login, LoginRefused, Logins
 from autoheal_providers._program import Finished, run_program
 
 # Each agent is a Python process, so one for each node of a dead rack would fill the pod's memory.
@@ -30,9 +30,6 @@ _SAYS_SWITCHED_OFF = "Success: Powered OFF"
 _SAYS_STILL_ON = "Timed out waiting to power OFF"
 _POLL_SECONDS = 2
 _VM_ID = re.compile(r"'vm': '([^']+)'")
-_DEBUG_LINE = re.compile(r"([0-9-]+ [0-9:,]+ )?DEBUG:")
-_LOG_PREFIX = re.compile(r"^[0-9-]+ [0-9:,]+ [A-Z]+: |^[A-Z]+:root:")
-_USAGE_HINT = "Please use '-h' for usage"
 # The rest of our environment can hold the secrets of other drivers.
 _INHERITED = re.compile(
     r"PATH|HOME|TMPDIR|TZ|SSL_CERT_(FILE|DIR)|(CURL|REQUESTS)_CA_BUNDLE|(?i:(https?|all|no)_proxy)"
@@ -46,6 +43,17 @@ class Target:
 
     options: Mapping[str, str]
     secrets: Sequence[str] = ()
+    secret_files: tuple[Path, ...] = ()
+
+    @property
+    def login(self) -> Login:
+        """Return the login, which all the machines of one device share."""
+        named = by_canonical_name(self.options)
+        host = named.get("plug") if "port_as_ip" in named else named.get("ip") or named.get("auth_url")
+        # Where the options name no host, any of them may pick the device.
+        device = host or frozenset(each for each in named.items() if each[1] not in self.secrets)
+        account = device, named.get("ipport"), named.get("username")
+        return Login(account=account, files=self.secret_files, secrets=self.secrets)
 
     def each_plug(self) -> list["Target"]:
         """Split it up, because some agents that are given several plugs read and switch only the first."""
@@ -62,16 +70,18 @@ class Metadata:
 
 
 class Agent:
-    def __init__(self, name: str, timeout: timedelta, *, counts_vms: bool) -> None:
+    def __init__(self, name: str, timeout: timedelta, kind: Kind) -> None:
         path = shutil.which(name)
         if path is None:
             raise Rejected(f"there is no {name} on the PATH: build the image with FENCE_PACKAGES set")
-        self._name, self._path, self._timeout, self._counts_vms = name, path, timeout, counts_vms
+        self._name, self._path, self._timeout, self._kind = name, path, timeout, kind
+        self._logins = Logins(timeout)
         self.metadata = self._read_metadata()
 
     def is_on(self, target: Target) -> bool:
         """Tell whether any of its plugs is on."""
-        return any(self._plug_is_on(plug) for plug in target.each_plug())
+        with self._logins.using(target.login):
+            return any(self._plug_is_on(plug) for plug in target.each_plug())
 
     def send(self, action: str, target: Target) -> bool:
         """Run an action once for each plug, also after a failure. Tell whether each went from on to off.
@@ -85,7 +95,7 @@ class Agent:
                 # By default, an agent repeats a cycle or a power-on. On some devices that presses the button.
                 finished.append(done := self._run(action, plug, retry_on="0"))
                 if done.code != 0:
-                    raise self._failure(action, done, plug)
+                    raise OutcomeUnknown(self._failure(action, done, plug))
             except (OutcomeUnknown, Rejected) as error:
                 errors.append(error)
         if errors:
@@ -124,14 +134,16 @@ class Agent:
         if not _look_ups.acquire(timeout=self._timeout.total_seconds()):
             raise Rejected(f"{self._name} had to wait too long for other look-ups", retryable=True)
         try:
-            done = self._run("status", target, **({"verbose_level": "1"} if self._counts_vms else {}))
+            level = self._kind.verbose_level
+            done = self._run("status", target, **({"verbose_level": str(level)} if level else {}))
         finally:
             _look_ups.release()
         # Python, a shell and many option parsers also exit with 2, so the code alone does not mean off.
         says_off = _SAYS_OFF in done.lines
         if done.code != (_EXIT_OFF if says_off else 0):
-            raise self._failure("status", done, target)
-        if self._counts_vms and len(vms := sorted(set(_VM_ID.findall("\n".join(done.lines))))) != 1:
+            failure = LoginRefused if is_login_refused(done.lines) else OutcomeUnknown
+            raise failure(self._failure("status", done, target))
+        if self._kind.counts_vms and len(vms := sorted(set(_VM_ID.findall("\n".join(done.lines))))) != 1:
             found = (
                 f"{' and '.join(vms)}: rename all but one" if vms else "no VM's id: remove the option quiet"
             )
@@ -159,15 +171,8 @@ class Agent:
         inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         return run_program(self._path, stdin, {**inherited, **variables}, self._timeout)
 
-    def _failure(self, action: str, done: Finished, target: Target) -> OutcomeUnknown:
-        forms = [form(each) for each in target.secrets for form in (str, shlex.quote, quote, quote_plus)]
-        # A debug line can hold a session's token.
-        said = (line for line in reversed(done.lines) if line.strip() and not _DEBUG_LINE.match(line))
-        last = next((line for line in said if _USAGE_HINT not in line), "")
-        detail = _LOG_PREFIX.sub("", hide(last, forms)).strip()[:LONGEST_DETAIL]
-        return OutcomeUnknown(
-            f"{self._name} {action} exited with {done.code}: {detail or 'it printed nothing'}"
-        )
+    def _failure(self, action: str, done: Finished, target: Target) -> str:
+        return f"{self._name} {action} exited with {done.code}: {cause_in(done.lines, target.secrets)}"
 
 
 def _without(options: Mapping[str, str], *names: str) -> dict[str, str]:

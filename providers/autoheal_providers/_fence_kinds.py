@@ -21,18 +21,20 @@ class Kind:
     advice: str = ""  # for any other plug
     required: str = ""  # an option without which the agent picks a machine by itself
     counts_vms: bool = False  # it takes the first VM of a name, and its debug output shows all of them
+    verbose_level: int = 0  # at which `status` shows those VMs, and tells a refused login from a lost answer
 
 
 _BY_NAMES = {
-    "ipmilan ipmilanplus idrac ilo3 ilo4 ilo5 imm ilo ilo2 openstack": Kind(proof=Proof.STATUS),
-    "redfish": Kind(proof=Proof.STATUS, required="systems_uri"),
-    "pve": Kind(proof=Proof.SWITCH),
+    "ipmilan ipmilanplus idrac ilo3 ilo4 ilo5 imm": Kind(proof=Proof.STATUS, verbose_level=2),
+    "ilo ilo2 openstack": Kind(proof=Proof.STATUS),
+    "redfish": Kind(proof=Proof.STATUS, required="systems_uri", verbose_level=1),
+    "pve": Kind(proof=Proof.SWITCH, verbose_level=1),
     "virsh": Kind(
         proof=Proof.SWITCH,
         plug=r".*\D.*",
         advice="libvirt gives that number to another VM later, so write the VM's name or UUID",
     ),
-    "vmware_rest": Kind(proof=Proof.SWITCH, counts_vms=True),
+    "vmware_rest": Kind(proof=Proof.SWITCH, counts_vms=True, verbose_level=1),
     "nutanix_ahv vbox": Kind(plug=_UUID, advice="two VMs can have one name, so write the VM's UUID"),
     "vmware_soap": Kind(
         plug=f"{_UUID}|/.*", advice="two VMs can have one name, so write the VM's UUID or inventory path"

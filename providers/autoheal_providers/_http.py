@@ -84,14 +84,16 @@ class Answer:
         """Make the server's own words fit to be shown."""
         return self.hide(cause)[:LONGEST_DETAIL]
 
+    def summary(self) -> str:
+        return joined(f"{self.source} answered {self.status}", self.quote(self.read_error(self).cause))
+
     def require_success(self) -> None:
         if 200 <= self.status < 300:
             return
-        complaint, wait = self.read_error(self), retry_after(self.response.headers)
-        message = joined(f"{self.source} answered {self.status}", self.quote(complaint.cause))
-        if complaint.is_passing:
-            raise Rejected(message, retryable=True, retry_after=wait)
-        raise http_failure(self.status, message, retry_after=wait)
+        wait = retry_after(self.response.headers)
+        if self.read_error(self).is_passing:
+            raise Rejected(self.summary(), retryable=True, retry_after=wait)
+        raise http_failure(self.status, self.summary(), retry_after=wait)
 
     def parse(self, model: type[Model]) -> Model:
         self.require_success()

@@ -1,6 +1,7 @@
 """Read the errors of a Redfish service."""
 
 from autoheal_providers._http import Answer, Complaint, joined
+from autoheal_providers._logins import LoginRefused
 
 _Place = tuple[str | int, ...]
 
@@ -20,6 +21,12 @@ def read_error(answer: Answer) -> Complaint:
     names = _names(answer)
     is_passing = bool(names & _TRY_LATER) and "InternalError" not in names
     return Complaint(joined(*messages, by="; ") or general or answer.text_at("message"), is_passing)
+
+
+def require_login(answer: Answer) -> Answer:
+    if answer.status == 401 or "UnauthorizedLoginAttempt" in _names(answer):  # iLO's
+        raise LoginRefused(answer.summary())
+    return answer
 
 
 def _places(answer: Answer) -> list[_Place]:

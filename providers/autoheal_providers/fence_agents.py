@@ -33,7 +33,7 @@ class FenceAgents(Driver):
 
     def __init__(self, settings: FenceAgentsSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._agent = Agent(settings.agent, settings.timeout, counts_vms=settings.kind.counts_vms)
+        self._agent = Agent(settings.agent, settings.timeout, settings.kind)
         self._proven_until: dict[str, float] = {}  # by node, for those that we have switched off
         self._secrets()  # an unusable file should stop the start, not the first repair
         if metadata := self._agent.metadata:
@@ -126,7 +126,7 @@ class FenceAgents(Driver):
         shared = {name: it for name, it in self.settings.options.items() if canonical(name) not in overridden}
         options = {**shared, **own, **secrets}
         hidden = [it for name, it in options.items() if name in secrets or is_secret(name)]
-        return Target(options, hidden)
+        return Target(options, hidden, tuple(self.settings.secret_files.values()))
 
     def _secrets(self) -> dict[str, str]:
         return {name: read_secret(file) for name, file in self.settings.secret_files.items()}

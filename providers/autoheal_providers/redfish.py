@@ -22,8 +22,9 @@ from autoheal.plugin import (
 )
 from autoheal_providers._addresses import device_address
 from autoheal_providers._http import Answer, Api, basic_auth
+from autoheal_providers._logins import Login, Logins
 from autoheal_providers._recheck import only_reading, require_undisturbed
-from autoheal_providers._redfish_errors import read_error
+from autoheal_providers._redfish_errors import read_error, require_login
 from autoheal_providers._settings import DEFAULT_TIMEOUT, CaFile, CamelCase, File, Timeout, Url
 
 _MOST_REDIRECTS = 3
@@ -118,8 +119,9 @@ class Redfish(Driver):
 
     def __init__(self, settings: RedfishSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self._logins = Logins(settings.timeout)
         for bmc in settings.nodes.values():
-            self._api(bmc)  # an unusable password file should stop the start, not the first repair
+            self._login(bmc)  # an unusable password file should stop the start, not the first repair
 
     def configured_machines(self) -> Iterator[tuple[str, str]]:
         for name, bmc in self.settings.nodes.items():
@@ -130,7 +132,7 @@ class Redfish(Driver):
         bmc = self.settings.nodes.get(node.name)
         if bmc is None:
             return None
-        _, system = self._read(bmc)  # a 404 is a wrong url, so never Gone
+        _, system = self._read(bmc, self._login(bmc))  # a 404 is a wrong url, so never Gone
         reboot = system.reboot()
         return Machine(
             id=bmc.url,
@@ -148,28 +150,36 @@ class Redfish(Driver):
 
     def _reset(self, request: Request, choose: Callable[[_System], tuple[str, str] | Refused]) -> None:
         with only_reading():
-            api, system = self._read(self.settings.nodes[request.node.name])
+            bmc = self.settings.nodes[request.node.name]
+            login = self._login(bmc)
+            api, system = self._read(bmc, login)
         require_undisturbed(request, system.state)
         reset = choose(system)
         if isinstance(reset, Refused):
             raise Rejected(reset.reason)
         path, kind = reset
-        api.call("POST", path, {"ResetType": kind}).require_success()
+        with self._logins.using(login):
+            require_login(api.call("POST", path, {"ResetType": kind})).require_success()
 
-    def _read(self, bmc: Bmc) -> tuple[Api, _System]:
+    def _read(self, bmc: Bmc, login: Login) -> tuple[Api, _System]:
         """Return the system, and the address at which the BMC gave it."""
-        api, answer = _get(self._api(bmc), urlsplit(bmc.url).path)
-        system = answer.parse(_System)
+        with self._logins.using(login):
+            api, answer = _get(self._api(bmc, login), urlsplit(bmc.url).path)
+            system = require_login(answer).parse(_System)
         reset = system.actions and system.actions.reset
         if reset and reset.info and not reset.allowed:
             reset.allowed = _reset_types(api, urlsplit(reset.info).path)
         return api, system
 
-    def _api(self, bmc: Bmc) -> Api:
-        shared = self.settings
-        file = bmc.password_file or shared.password_file
+    def _login(self, bmc: Bmc) -> Login:
+        file = bmc.password_file or self.settings.password_file
         assert file, "the settings require one"
-        password = read_secret(file)
+        account = urlsplit(bmc.url).netloc.lower(), bmc.username or self.settings.username
+        return Login(account=account, files=(file,), secrets=[read_secret(file)])
+
+    def _api(self, bmc: Bmc, login: Login) -> Api:
+        shared = self.settings
+        (password,) = login.secrets
         return Api(
             http=self.context.http,
             name="the BMC",

@@ -142,6 +142,7 @@ def test_options_go_on_standard_input_and_a_nodes_own_win_under_any_spelling(dev
         "name": '""x""',
         "plug": "1",
         "password": "rotated=#1",
+        "verbose_level": "2",
         "action": "status",
         "arguments": [],
     }
@@ -310,6 +311,42 @@ def test_a_password_among_the_options_is_hidden_in_each_form(scripted, tmp_path,
         driver.describe(NODE)
 
 
+@pytest.mark.parametrize(
+    ("said", "runs"),
+    [
+        ("> RAKP 2 HMAC is invalid", 1),
+        ("DEBUG: 1  Invalid user name", 1),
+        ("ERROR: Failed: Unauthorized: The request you have made requires authentication. (HTTP 401)", 1),
+        ("RAKP 2 message indicates an error : insufficient resources for session", 3),
+        ("Error: Unable to establish IPMI v2 / RMCP+ session", 3),
+        ("ERROR: Unable to connect/login to fencing device", 3),  # it may as well be the network
+        ("ERROR: no VM 401", 3),
+    ],
+)
+def test_only_a_login_that_is_clearly_refused_is_held_back(scripted, tmp_path, said, runs):
+    driver = scripted(f"echo >>{tmp_path}/runs; echo '{said}'; exit 1")
+    for _ in range(3):
+        with pytest.raises((Rejected, OutcomeUnknown), match="status exited with 1"):
+            driver.describe(NODE)
+    assert len((tmp_path / "runs").read_text()) == runs
+
+
+def test_the_plugs_of_one_device_share_a_refused_login_and_other_devices_do_not(install, tmp_path):
+    install(f"#!/bin/sh\ngrep ^ip= >>{tmp_path}/asked && echo 'RAKP 2 HMAC is invalid'; exit 1")
+    nodes = {"a": {"ip": "x", "plug": "1"}, "b": {"ip": "x", "plug": "2"}, "c": {"ip": "y", "plug": "1"}}
+    driver = load("fence-agents", agent="fence_test", nodes=nodes)
+    for name in nodes:
+        with pytest.raises(Rejected, match="only after 1h, or at once when autoheal restarts"):
+            driver.describe(node(name))
+    assert (tmp_path / "asked").read_text().split() == ["ip=x", "ip=y"]
+
+
+def test_an_agent_that_dies_in_a_request_shows_none_of_its_tokens(scripted):
+    driver = scripted("echo 'Cookie: PVEAuthCookie=a'; echo 'CSRFPreventionToken: b'; kill -9 $$")
+    with pytest.raises(OutcomeUnknown, match="it printed nothing"):
+        driver.describe(NODE)
+
+
 def is_running(pid):
     try:
         return "zombie" not in Path("/proc", pid, "status").read_text()
@@ -336,6 +373,8 @@ def test_a_child_does_not_outlive_an_agent_that_has_finished(scripted, tmp_path)
 
 def test_only_a_few_look_ups_run_at_once(device, driver):
     release = threading.Event()
+    driver.describe(NODE)  # until its login has worked, a device gets one look-up at a time
+    device.server.received.clear()
     impatient = load("fence-agents", **device.settings(), timeout="1s")
     device.server.answer = lambda received: release.wait(30) and device(received)
     with ThreadPoolExecutor(MOST_LOOK_UPS) as pool:

@@ -83,6 +83,59 @@ def test_a_wrong_password_is_never_off_and_sends_nothing(bmc, tmp_path):
     assert bmc.switches == []
 
 
+@pytest.mark.parametrize(
+    ("user", "cause"), [(USER, "RAKP 2 HMAC is invalid"), ("nobody", "unauthorized name")]
+)
+def test_a_refused_login_is_named_and_not_sent_again_until_its_file_changes(bmc, tmp_path, user, cause):
+    spy = tmp_path / "ipmitool"
+    spy.write_text(f'#!/bin/sh\necho >>{tmp_path}/runs\nexec {shutil.which("ipmitool")} "$@"')
+    spy.chmod(0o755)
+    driver = bmc.driver(username=user, ipmitool_path=str(spy))
+    for password in ["mistaken"] * 6 + ["mistaken too"]:
+        (tmp_path / "password").write_text(password)
+        with pytest.raises(Rejected, match=f"{cause}.* at once when {tmp_path}/password changes"):
+            driver.describe(NODE)
+    assert len((tmp_path / "runs").read_text()) == 2
+
+
+@pytest.mark.parametrize(
+    ("agent", "options", "body"),
+    [
+        ("fence_redfish", {"systems_uri": "/redfish/v1/Systems/1"}, {"error": {}}),
+        ("fence_redfish", {"systems_uri": "/redfish/v1/Systems/1"}, None),
+        ("fence_pve", {"plug": "100", "pve_node": "host"}, {"data": None}),
+        ("fence_vmware_rest", {"plug": "web"}, {"value": {"messages": [{"default_message": "Sign in."}]}}),
+        ("fence_vmware_rest", {"plug": "web"}, None),
+    ],
+)
+def test_an_agent_that_gets_a_401_is_not_run_again(serve, tls, agent, options, body):
+    server = serve(lambda _: (401, body), tls[0])
+    address = {"ip": LOOPBACK, "ipport": str(server.server_port), "ssl_insecure": "1"}
+    login = {"username": USER, "password": PASSWORD}
+    driver = load("fence-agents", agent=agent, options=address | login, nodes={"a": options})
+    for _ in range(3):
+        with pytest.raises(Rejected, match=r"401.*the account is not locked") as raised:
+            driver.describe(NODE)
+    assert (len(server.received), PASSWORD in str(raised.value)) == (1, False)
+
+
+@pytest.mark.parametrize(("status", "state"), [("running", "Running"), ("stopped", "Stopped")])
+def test_the_debug_output_of_proxmox_does_not_hide_the_state(serve, tls, status, state):
+    data = {"ticket": "session-token", "CSRFPreventionToken": "csrf-token", "status": status}
+    server = serve(
+        lambda got: (200, {"data": data if got.path.endswith(("ticket", "current")) else []}), tls[0]
+    )
+    address = {"ip": LOOPBACK, "ipport": str(server.server_port), "ssl_insecure": "1", "pve_node": "host"}
+    login = {"username": USER, "password": PASSWORD}
+    driver = load("fence-agents", agent="fence_pve", options=address | login, nodes={"a": {"plug": "100"}})
+    assert driver.describe(NODE).state == state
+
+
+def test_a_session_that_fails_for_another_cause_names_it(bmc):
+    with pytest.raises(OutcomeUnknown, match="Authentication type NONE not supported"):
+        bmc.driver(lanplus="0").describe(NODE)
+
+
 def test_a_mistyped_option_stops_the_start_and_other_spellings_do_not(bmc):
     assert bmc.driver(**{"login": USER, "power-timeout": "9"}).describe(NODE).state is MachineState.RUNNING
     with pytest.raises(BadInput, match="fence_ipmilan would ignore lanplsu"):

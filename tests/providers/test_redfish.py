@@ -1,6 +1,8 @@
 import json
 import ssl
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from uuid import uuid4
 
 import bcrypt
@@ -13,6 +15,8 @@ from autoheal.plugin.testing import Conformance, Lab
 from autoheal.plugin.testing._proxy import Proxy
 from autoheal.sandbox.ports import LOOPBACK, listening, reserve_port
 from autoheal.sandbox.processes import Process
+from autoheal_providers import _logins
+from autoheal_providers._http import basic_auth
 from autoheal_providers.redfish import _STANDARD_PORTS, Redfish
 from tests.support.drivers import load, node, request_for
 
@@ -327,3 +331,67 @@ def test_a_failed_tls_handshake_names_its_cause(serve, tls, login):
     tls[0].sni_callback = lambda *_: ssl.ALERT_DESCRIPTION_HANDSHAKE_FAILURE
     with pytest.raises(OutcomeUnknown, match="ALERT_HANDSHAKE_FAILURE"):
         redfish(serve(system(None), tls[0]).url + SYSTEM, caFile=tls[1], **login).describe(NODE)
+
+
+def with_password(password, refusal=(401, None)):
+    return lambda got: (
+        system(None)(got) if got.headers["authorization"] == basic_auth("admin", password) else refusal
+    )
+
+
+@pytest.mark.parametrize(
+    "refusal", [(401, None), error(400, {"MessageId": "iLO.2.14.UnauthorizedLoginAttempt"})]
+)
+def test_a_refused_password_is_not_sent_again_until_its_file_changes(serve, login, refusal):
+    server = serve(with_password("new-password", refusal))
+    driver, said = redfish(server.url + SYSTEM, **login), set()
+    for _ in range(6):
+        with pytest.raises(
+            Rejected, match=f"answered 40.*or at once when {login['passwordFile']} changes"
+        ) as raised:
+            driver.describe(NODE)
+        said.add((str(raised.value), raised.value.retryable, raised.value.retry_after))
+    # With a retry_after, the controller would not ask, and the new password would go unseen.
+    assert (len(server.received), said) == (1, {(str(raised.value), True, None)})
+    Path(login["passwordFile"]).write_text("new-password")
+    assert driver.describe(NODE).state is MachineState.RUNNING
+
+
+def test_a_refused_password_is_tried_again_after_the_wait(serve, login, monkeypatch):
+    monkeypatch.setattr(_logins, "WAIT_HOURS", 0)
+    server = serve(with_password("other"))
+    driver = redfish(server.url + SYSTEM, **login)
+    with pytest.raises(Rejected, match="401"):
+        driver.describe(NODE)
+    server.answer = with_password(PASSWORD)
+    assert driver.describe(NODE).state is MachineState.RUNNING
+
+
+def test_the_systems_of_one_bmc_share_one_try_and_another_bmc_is_still_asked(serve, login):
+    chassis, other = serve(with_password("other")), serve(with_password(PASSWORD))
+    blades = {f"blade-{n}": {"url": f"{chassis.url}{SYSTEM}{n}"} for n in range(8)}
+    driver = load("redfish", nodes={**blades, "a": {"url": other.url + SYSTEM}}, **login)
+    with ThreadPoolExecutor(len(blades)) as pool:
+        asked = [pool.submit(driver.describe, node(name)) for name in blades]
+    assert all("answered 401" in str(each.exception()) for each in asked)
+    assert (len(chassis.received), driver.describe(NODE).state) == (1, MachineState.RUNNING)
+
+
+def test_a_login_that_is_refused_at_the_reset_is_not_sent_again_either(serve, login):
+    server = serve(lambda got: (401, None) if got.method == "POST" else system(None)(got))
+    driver = redfish(server.url + SYSTEM, **login)
+    request = request_for(driver, NODE)
+    for _ in range(2):
+        with pytest.raises(Rejected, match="401") as raised:
+            driver.reboot(request)
+    assert (len(server.posts), raised.value.retryable) == (1, True)
+
+
+@pytest.mark.parametrize("status", [403, 404, 503])
+def test_no_other_failure_holds_a_password_back(serve, login, status):
+    server = serve(lambda _: (status, None))
+    driver = redfish(server.url + SYSTEM, **login)
+    with pytest.raises((Rejected, OutcomeUnknown), match=f"{status}$"):
+        driver.describe(NODE)
+    server.answer = system(None)
+    assert driver.describe(NODE).state is MachineState.RUNNING
