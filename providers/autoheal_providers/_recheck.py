@@ -24,6 +24,8 @@ def recheck(driver: Driver, request: Request, action: Literal["power off", "rebo
     if machine is None or machine.state is MachineState.GONE or machine.id != request.machine.id:
         raise Rejected(f"machine {request.machine.id} no longer belongs to this node", retryable=True)
     require_undisturbed(request, machine.state)
+    if machine.parked and not request.machine.parked:
+        raise Rejected(f"machine {machine.id} has been parked, because {machine.parked}", retryable=True)
     answers = {
         "power off": machine.can_power_off,
         "reboot": machine.can_reboot,

@@ -118,7 +118,11 @@ class Aws(Driver):
             # A group terminates an instance that we have fenced, and its hooks can take an hour.
             state = machine.state if machine.state is MachineState.STOPPED else MachineState.BUSY
             reason = f"instance {machine.id} is {stage} in Auto Scaling group {name}"
-            return refusing_all(replace(machine, state=state), reason), ""
+            is_parked = stage.startswith("Warmed:") and machine.state is not MachineState.RUNNING
+            parked = (
+                f"instance {machine.id} is in the warm pool of Auto Scaling group {name}" if is_parked else ""
+            )
+            return refusing_all(replace(machine, state=state, parked=parked), reason), ""
         found = self._aws.call("autoscaling", "describe_auto_scaling_groups", AutoScalingGroupNames=[name])
         group: dict[str, Any] = next(iter(found["AutoScalingGroups"]), {})
         suspended = {process["ProcessName"] for process in group.get("SuspendedProcesses", ())}

@@ -77,8 +77,9 @@ class Azure(Driver):
         if answer.status == 404 and answer.text_at("error", "code") in _NOT_FOUND:
             return Machine(id=address.name, state=MachineState.GONE, can_power_off=True)
         vm = answer.parse(VirtualMachine)
+        parked = _why_parked(vm, address.name)
         if vm.status("HibernationState") == "hibernated":  # its pods would run on at its next start
-            asleep = Machine(id=vm.id, state=MachineState.BUSY)
+            asleep = Machine(id=vm.id, state=MachineState.BUSY, parked=parked)
             return refusing_all(asleep, f"VM {address.name} is hibernated: start or deallocate it")
         state = _state(vm)
         machine = Machine(
@@ -88,6 +89,7 @@ class Azure(Driver):
             can_replace=bool(address.uniform_set) and _can_reimage(vm, address.name, state),
             # Azure does not support stopping and starting a VM with an ephemeral OS disk.
             can_power_off=state is MachineState.STOPPED or vm.ephemeral_disk is None,
+            parked=parked,
         )
         return with_losses(
             machine,
@@ -156,6 +158,12 @@ def _state(vm: VirtualMachine) -> MachineState:
     if work in ("succeeded", "failed", "") or (work == "updating" and power is MachineState.STOPPED):
         return power
     return MachineState.BUSY
+
+
+def _why_parked(vm: VirtualMachine, name: str) -> str:
+    """Name a deallocation. A crash, a shutdown from inside and our own fence all leave a VM only stopped."""
+    how = {"deallocated": "deallocated", "deallocating": "being deallocated"}.get(vm.status("PowerState"))
+    return f"VM {name} is {how}" if how and vm.provisioning_state.lower() != "deleting" else ""
 
 
 def _erased_disks(vm: VirtualMachine) -> str:

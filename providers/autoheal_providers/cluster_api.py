@@ -4,6 +4,7 @@ from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, Ref
 from autoheal_providers._objects import Forbidden, Json, Objects
 from autoheal_providers._preflight import failed_check, skipped_checks
 from autoheal_providers._recheck import only_reading, recheck
+from autoheal_providers._removal import machine_waits_for
 from autoheal_providers._settings import CamelCase, File
 
 _GROUP = "cluster.x-k8s.io"
@@ -46,6 +47,7 @@ class ClusterApi(Driver):
             state=MachineState.BUSY if found["metadata"].get("deletionTimestamp") else MachineState.UNKNOWN,
             can_reboot=hold if opted_out else False,  # so that no other driver reboots it
             can_replace=hold if opted_out else Refused(f"Machine {name} {objection}") if objection else True,
+            removal_waits_for=machine_waits_for(found, is_paused=_is_paused(found) or _is_paused(cluster)),
         )
 
     def replace(self, request: Request) -> None:
@@ -80,7 +82,7 @@ class ClusterApi(Driver):
             cause = "is not owned by a MachineSet"
         elif found["metadata"].get("deletionTimestamp"):
             cause = f"is in MachineSet {name}, which is being deleted"
-        elif _PAUSED in found["metadata"].get("annotations", {}):
+        elif _is_paused(found):
             cause = f"is in MachineSet {name}, which is paused"
         elif cluster["metadata"].get("deletionTimestamp"):
             cause = f"is in Cluster {cluster['metadata']['name']}, which is being deleted"
@@ -115,17 +117,20 @@ def _pool_member(node: NodeRef) -> Machine | None:
     return Machine(id=node.provider_id or node.name, state=MachineState.UNKNOWN, can_replace=hold)
 
 
+def _is_paused(found: Json) -> bool:
+    return bool(found.get("spec", {}).get("paused")) or _PAUSED in found["metadata"].get("annotations", {})
+
+
 def _objection(node: NodeRef, machine: Json, cluster: Json) -> str:
     metadata = machine["metadata"]
-    annotations = metadata.get("annotations", {})
     # The annotation that led here is one that the node's kubelet can write.
     claimed = (machine["spec"].get("providerID"), machine.get("status", {}).get("nodeRef", {}).get("name"))
     if not node.provider_id or claimed != (node.provider_id, node.name):
         return "has another providerID or nodeRef than this node"
     if f"{_GROUP}/control-plane" in metadata.get("labels", {}):
         return "is part of the control plane"
-    if _PAUSED in annotations:
+    if _is_paused(machine):
         return "is paused"  # a deletion would wait, and take effect when the pause ends
-    if cluster.get("spec", {}).get("paused") or _PAUSED in cluster["metadata"].get("annotations", {}):
+    if _is_paused(cluster):
         return f"is in Cluster {cluster['metadata']['name']}, which is paused"
     return ""

@@ -26,6 +26,7 @@ _STATES = {
     **dict.fromkeys(("PENDING_STOP", "STOPPING", "DEPROVISIONING"), MachineState.BUSY),
 }
 _SUSPENDED = ("SUSPENDING", "SUSPENDED")
+_ON_STANDBY = ("STOPPED", "SUSPENDED")  # as a group's target for an instance
 _POWERING_ON = ("RESTARTING", "RESUMING", "STARTING")
 
 
@@ -61,17 +62,21 @@ class Gce(Driver):
         instance = project.instance(path)
         if instance is None:
             return Machine(id=name, state=MachineState.GONE, can_power_off=True)
+        member = project.member(instance.group, path) if instance.group else None
+        group = f"managed instance group {instance.group.rpartition('/')[2]}"
+        is_parked = member and member.target_status in _ON_STANDBY and instance.status != "RUNNING"
+        parked = f"instance {name} is in the standby pool of {group}" if is_parked else ""
         if instance.status in _SUSPENDED:  # its pods would run on when it is resumed
-            asleep = Machine(id=instance.id, state=MachineState.BUSY)
+            asleep = Machine(id=instance.id, state=MachineState.BUSY, parked=parked)
             return refusing_all(asleep, f"instance {name} is {instance.status}: resume or stop it")
         state = _STATES.get(instance.status, MachineState.UNKNOWN)
         # A stop would discard what is on a Local SSD, and a reset keeps it.
         can_power_off = state is MachineState.STOPPED or not instance.has_local_ssd
-        machine = Machine(id=instance.id, state=state, can_reboot=True, can_power_off=can_power_off)
-        member = project.member(instance.group, path) if instance.group else None
+        machine = Machine(
+            id=instance.id, state=state, can_reboot=True, can_power_off=can_power_off, parked=parked
+        )
         if member is None:
             return machine
-        group = f"managed instance group {instance.group.rpartition('/')[2]}"
         machine = _as_member(machine, member, name, group)
         return with_losses(machine, lambda: _loss_in_group(project, instance.group, group))
 

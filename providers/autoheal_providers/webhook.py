@@ -28,6 +28,8 @@ class _Description(BaseModel):
     can_replace: bool = False
     can_power_off: bool = False
     power_off_destroys: str | None = None
+    parked: str | None = None
+    removal_waits_for: str | None = None
     hold: str | None = None
     refills: bool | None = None
 
@@ -53,6 +55,8 @@ class Webhook(Driver):
             can_replace=found.can_replace if hold is None else hold,
             can_power_off=found.can_power_off and (True if hold is None else hold),
             power_off_destroys=answer.hide(found.power_off_destroys or ""),
+            parked=answer.hide(found.parked or ""),
+            removal_waits_for=answer.hide(found.removal_waits_for or ""),
             refills=found.refills is not False,
         )
 

@@ -280,6 +280,30 @@ def test_a_stopped_instance_that_is_no_longer_in_service_is_still_off(aws, accou
     assert aws.describe(node_of(instance)).state is MachineState.STOPPED
 
 
+@pytest.mark.parametrize(
+    ("stage", "is_stopped", "is_parked"),
+    [
+        ("Warmed:Stopped", True, True),
+        ("Warmed:Hibernated", True, True),
+        ("Warmed:Running", False, False),
+        ("Standby", True, False),
+        ("Terminating:Wait", True, False),
+    ],
+)
+def test_an_instance_that_is_off_in_a_warm_pool_is_parked(aws, account, stage, is_stopped, is_parked):
+    def set_stage(parsed, **_):  # moto moves no instance into a warm pool
+        parsed["AutoScalingInstances"][0]["LifecycleState"] = stage
+
+    group, (instance,) = account.group(1)
+    if is_stopped:
+        account.ec2.stop_instances(InstanceIds=[instance])
+    aws._aws.client("autoscaling").meta.events.register(
+        "after-call.*.DescribeAutoScalingInstances", set_stage
+    )
+    parked = f"instance {instance} is in the warm pool of Auto Scaling group {group}"
+    assert aws.describe(node_of(instance)).parked == (parked if is_parked else "")
+
+
 def test_every_form_of_provider_id_is_understood(aws, account):
     instance = account.lone_instance()
     for prefix in ("aws:///eu-west-1a/", "aws:////", "aws:///", "", "aws:///eu-west-1-ham-1a/"):

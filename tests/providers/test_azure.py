@@ -230,6 +230,34 @@ def test_a_hibernated_vm_is_not_off(subscription, azure):
     assert "hibernated" in machine.can_power_off.reason
 
 
+@pytest.mark.parametrize(
+    ("work", "power", "more", "parked"),
+    [
+        ("Succeeded", "deallocated", [], "VM workers_1 is deallocated"),
+        ("Updating", "deallocating", [], "VM workers_1 is being deallocated"),
+        ("Succeeded", "deallocated", ["HibernationState/Hibernated"], "VM workers_1 is deallocated"),
+        ("Deleting", "deallocating", [], ""),
+        ("Updating", "starting", [], ""),
+        ("Succeeded", "stopped", [], ""),
+    ],
+)
+def test_a_deallocated_vm_is_parked(subscription, azure, work, power, more, parked):
+    target = subscription.add("1")
+    vm = subscription.vm(target)
+    vm.power, vm.more_statuses, vm.properties["provisioningState"] = power, more, work
+    assert azure.describe(target).parked == parked
+
+
+def test_a_vm_that_we_fenced_is_not_parked_and_not_started_once_someone_parks_it(subscription, azure):
+    target = subscription.add("a")
+    azure.power_off(request_for(azure, target))
+    request = request_for(azure, target)
+    subscription.vm(target).power = "deallocated"
+    with pytest.raises(Rejected, match="has been parked, because VM a is deallocated"):
+        azure.reboot(request)
+    assert (request.machine.parked, subscription.vm(target).actions) == ("", ["powerOff"])
+
+
 def test_every_form_of_provider_id_is_understood(subscription, azure):
     target = subscription.add("7")
     forms = (target.provider_id.lower(), target.provider_id.removesuffix("7") + "WORKERS_7")

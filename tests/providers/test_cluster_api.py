@@ -160,3 +160,109 @@ def test_a_machine_that_opts_out_is_refused_a_reboot_too(plane, driver):
     assert driver.describe(target).can_reboot is False
     plane.client.patch(path(target), {"metadata": {"annotations": {PREFIX + "skip-remediation": ""}}})
     assert "skip-remediation" in driver.describe(target).can_reboot.reason
+
+
+def blocked(plane, driver, status, annotations=()):
+    """Replace a Machine whose finalizer stays, and return its node."""
+    target = managed_node(plane)
+    metadata = {"finalizers": ["machine.cluster.x-k8s.io"], "annotations": dict.fromkeys(annotations, "")}
+    plane.client.patch(path(target), {"metadata": metadata, "status": status})
+    request = request_for(driver, target)
+    assert request.machine.removal_waits_for == ""
+    driver.replace(request)
+    return target
+
+
+def deleting(reason, message):
+    return {"conditions": [{"type": "Deleting", "status": "True", "reason": reason, "message": message}]}
+
+
+def drain_message(healthy, more):
+    return (
+        "Drain not completed yet (started at 2026-10-09T16:13:59Z):\n"
+        f"* Pods a/x, a/y, a/z, ... ({more} more): "
+        "deletionTimestamp set, but still not removed from the Node\n"
+        "* Pod db/pg-0: cannot evict pod as it would violate the pod's disruption budget. "
+        f"The disruption budget pg needs 3 healthy pods and has {healthy} currently\n"
+        f"* {more} Pods with other issues\n"
+        "After above Pods have been removed from the Node, the following Pods will be evicted: b/late"
+    )
+
+
+DRAIN = (
+    "the drain of the node (Pods a/x, a/y, a/z and more: "
+    "deletionTimestamp set, but still not removed from the Node; "
+    "Pod db/pg-0: the disruption budget pg allows no eviction; more Pods with other issues)"
+)
+HOOKS = [
+    "pre-drain.delete.hook.machine.cluster.x-k8s.io/move",
+    "pre-terminate.delete.hook.machine.cluster.x-k8s.io/wipe",
+    "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup",
+]
+
+
+@pytest.mark.parametrize("version", ["v1beta2", "v1beta1"])
+@pytest.mark.parametrize(
+    ("reason", "message", "waits_for"),
+    [
+        ("DrainingNode", drain_message(healthy=2, more=4), DRAIN),
+        ("DrainingNode", drain_message(healthy=1, more=9), DRAIN),
+        (
+            "DrainingNode",
+            "Drain not completed yet (started at 2026-10-09T16:13:59Z):",
+            "the drain of the node",
+        ),
+        ("DrainingNode", "Error draining Node", "the drain of the node (Error draining Node)"),
+        (
+            "WaitingForVolumeDetach",
+            "Waiting for Node volumes to be detached (started at 2026-10-09T16:13:59Z)\n"
+            "* PersistentVolumeClaims: db/data",
+            "the node's volumes to be detached (PersistentVolumeClaims: db/data)",
+        ),
+        ("WaitingForPreDrainHook", "Waiting for pre-drain hooks", "the pre-drain hook move"),
+        (
+            "WaitingForPreTerminateHook",
+            "Waiting for pre-terminate hooks",
+            "the pre-terminate hooks backup, wipe",
+        ),
+        (
+            "WaitingForInfrastructureDeletion",
+            "Waiting for AWSMachine to be deleted",
+            "AWSMachine to be deleted",
+        ),
+        (
+            "InternalError",
+            "Please check controller logs",
+            "Cluster API's controller (Please check controller logs)",
+        ),
+        ("DeletionCompleted", "Deletion completed", "the finalizer machine.cluster.x-k8s.io"),
+    ],
+)
+def test_a_deleted_machine_says_what_it_waits_for(plane, driver, version, reason, message, waits_for):
+    status = deleting(reason, message)
+    if version == "v1beta1":
+        status = {"v1beta2": status, "conditions": [{"type": "DrainingSucceeded", "status": "False"}]}
+    assert driver.describe(blocked(plane, driver, status, HOOKS)).removal_waits_for == waits_for
+
+
+@pytest.mark.parametrize(
+    ("conditions", "waits_for"),
+    [
+        ({"PreDrainDeleteHook": "False"}, "the pre-drain hook move"),
+        ({"PreDrainDeleteHook": "True", "Draining": "False"}, "the drain of the node"),
+        ({"Draining": "True", "VolumeDetach": "False"}, "the node's volumes to be detached"),
+        # A drain that has timed out leaves its condition False.
+        ({"Draining": "False", "PreTerminateDeleteHook": "False"}, "the pre-terminate hooks backup, wipe"),
+        ({"Draining": "False", "PreTerminateDeleteHook": "True"}, "the finalizer machine.cluster.x-k8s.io"),
+        ({}, "the finalizer machine.cluster.x-k8s.io"),
+    ],
+)
+def test_a_cluster_api_with_no_deleting_condition_shows_its_stage(plane, driver, conditions, waits_for):
+    status = {"conditions": [{"type": f"{kind}Succeeded", "status": it} for kind, it in conditions.items()]}
+    assert driver.describe(blocked(plane, driver, status, HOOKS)).removal_waits_for == waits_for
+
+
+def test_a_pause_that_came_after_the_deletion_is_what_it_waits_for(plane, driver):
+    target = blocked(plane, driver, deleting("DrainingNode", ""))
+    plane.client.patch(path(target, CLUSTERS), {"spec": {"paused": True}})
+    assert driver.describe(target).removal_waits_for == "the end of the pause of the Machine or its Cluster"

@@ -212,6 +212,25 @@ def test_an_instance_that_its_group_has_plans_for_is_held(project, gce, status, 
     assert value in machine.can_reboot.reason
 
 
+@pytest.mark.parametrize(
+    ("status", "wanted", "is_parked"),
+    [
+        ("TERMINATED", "STOPPED", True),
+        ("STOPPING", "STOPPED", True),
+        ("SUSPENDED", "SUSPENDED", True),
+        ("RUNNING", "STOPPED", False),
+        ("TERMINATED", "RUNNING", False),
+        ("SUSPENDED", "RUNNING", False),
+        ("TERMINATED", "DELETED", False),
+    ],
+)
+def test_an_instance_that_is_off_in_a_standby_pool_is_parked(project, gce, status, wanted, is_parked):
+    target = project.add("a")
+    project.instances["a"].status, project.groups[ZONAL]["a"].target_status = status, wanted
+    parked = "instance a is in the standby pool of managed instance group workers"
+    assert gce.describe(target).parked == (parked if is_parked else "")
+
+
 def test_a_list_that_never_ends_is_an_error(project, gce):
     target, answer = project.add("a"), project.server.answer
     project.server.answer = lambda it: (200, {"nextPageToken": "x"}) if it.method == "POST" else answer(it)

@@ -85,3 +85,46 @@ def test_a_claim_that_opts_out_is_refused_both_steps(control_plane, driver):
     assert "do-not-repair" in machine.can_reboot.reason
     with pytest.raises(Rejected, match="do-not-repair"):
         driver.replace(request)
+
+
+DRAIN = (
+    "Karpenter's drain of the node, "
+    "which a disruption budget or a pod with karpenter.sh/do-not-disrupt can block"
+)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "spec", "waits_for"),
+    [
+        ({}, {}, "the finalizer karpenter.sh/termination"),
+        (
+            {"Drained": "Unknown"},
+            {},
+            f"{DRAIN} for ever, because the NodeClaim has no terminationGracePeriod",
+        ),
+        (
+            {"Drained": "Unknown"},
+            {"terminationGracePeriod": "2h"},
+            f"{DRAIN} for the NodeClaim's terminationGracePeriod of 2h",
+        ),
+        ({"Drained": "True", "VolumesDetached": "Unknown"}, {}, "the node's volumes to be detached"),
+        ({"Drained": "True", "VolumesDetached": "False"}, {}, "the cloud to terminate the machine"),
+        ({"Drained": "Unknown", "InstanceTerminating": "True"}, {}, "the cloud to terminate the machine"),
+    ],
+)
+def test_a_deleted_claim_says_what_it_waits_for(control_plane, driver, conditions, spec, waits_for):
+    target = claimed_node(control_plane, finalizers=["karpenter.sh/termination"])
+    status = {"conditions": [{"type": kind, "status": it} for kind, it in conditions.items()]}
+    control_plane.client.patch(claim_path(target), {"spec": spec, "status": status})
+    request = request_for(driver, target)
+    driver.replace(request)
+    assert (request.machine.removal_waits_for, driver.describe(target).removal_waits_for) == ("", waits_for)
+
+
+def test_a_claim_that_karpenter_has_done_with_waits_for_the_other_finalizer(control_plane, driver):
+    opt_out = {"karpenter.sh/do-not-repair": "true"}
+    target = claimed_node(control_plane, finalizers=["acme.test/audit"], annotations=opt_out)
+    status = {"conditions": [{"type": "InstanceTerminating", "status": "True"}]}
+    control_plane.client.patch(claim_path(target), {"status": status})
+    control_plane.client.delete(claim_path(target))
+    assert driver.describe(target).removal_waits_for == "the finalizer acme.test/audit"

@@ -50,6 +50,13 @@ def test_a_service_can_say_what_a_power_off_destroys(serve, said, loss):
     assert load("webhook", url=serve(lambda _: (200, answer)).url).describe(NODE).power_off_destroys == loss
 
 
+@pytest.mark.parametrize(("key", "field"), [("parked", "parked"), ("removalWaitsFor", "removal_waits_for")])
+@pytest.mark.parametrize(("said", "shown"), [(None, ""), ("rack 4, for p4ssword", "rack 4, for ***")])
+def test_a_service_can_say_why_a_machine_is_off_or_does_not_go(serve, key, field, said, shown):
+    url = serve(lambda _: (200, RUNNING | {key: said})).url.replace("//", "//me:p4ssword@")
+    assert getattr(load("webhook", url=url).describe(NODE), field) == shown
+
+
 def test_a_hold_refuses_both_actions_and_unknown_fields_are_ignored(serve):
     answer = RUNNING | {"canReplace": False, "hold": "rack 4 is being moved", "refills": False, "new": 1}
     hold = Refused("rack 4 is being moved")
