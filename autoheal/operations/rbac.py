@@ -55,6 +55,11 @@ def preflight_permissions() -> set[Permission]:
     return _to("get", f"controlplane.{_CLUSTER_API}", "*")
 
 
+def node_pool_permissions() -> set[Permission]:
+    """List what `autoheal check` needs to look at Karpenter's NodePools."""
+    return _to("list", "karpenter.sh", "nodepools")
+
+
 def _always(namespace: str) -> set[Permission]:
     return (
         _to("get list watch", "", "nodes")
@@ -87,7 +92,7 @@ def _may_replace(config: Config) -> bool:
 def _driver(provider: Provider, dry_run: bool) -> set[Permission]:
     verbs = "get" if dry_run else "get delete"
     if provider.driver == "karpenter":
-        return _to(verbs, "karpenter.sh", "nodeclaims")
+        return _to(verbs, "karpenter.sh", "nodeclaims") | node_pool_permissions()
     if provider.driver == "cluster-api" and not provider.settings.get("kubeconfig"):
         owners = _to("get", _CLUSTER_API, "clusters") | _to("get", _CLUSTER_API, "machinesets")
         return _to(verbs, _CLUSTER_API, "machines") | owners | preflight_permissions()

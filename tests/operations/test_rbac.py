@@ -25,6 +25,7 @@ def test_a_dry_run_can_destroy_nothing():
         "list deployments.apps",
         "get leases.coordination.k8s.io",
         "get nodeclaims.karpenter.sh",
+        "list nodepools.karpenter.sh",
     }
 
 

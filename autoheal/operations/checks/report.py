@@ -12,10 +12,16 @@ from autoheal.kube.resources import CRDS, SELF_REVIEWS
 from autoheal.nodes.effects.gates import ask
 from autoheal.nodes.effects.listing import list_nodes
 from autoheal.nodes.holds import gates
-from autoheal.operations.checks import apps, cluster_api, coverage, platforms
+from autoheal.operations.checks import apps, cluster_api, coverage, karpenter, platforms
 from autoheal.operations.checks.access import is_allowed
 from autoheal.operations.checks.finding import Finding, Level
-from autoheal.operations.rbac import Permission, needed_permissions, preflight_permissions, window_permissions
+from autoheal.operations.rbac import (
+    Permission,
+    needed_permissions,
+    node_pool_permissions,
+    preflight_permissions,
+    window_permissions,
+)
 from autoheal.plugin import Driver
 from autoheal.records.base import API_VERSION
 from autoheal.records.crds import definitions
@@ -64,9 +70,9 @@ def check_crds(subject: Subject) -> Iterator[Finding]:
 def check_rbac(subject: Subject) -> Iterator[Finding]:
     user = subject.client.create(SELF_REVIEWS.path(), {})["status"]["userInfo"]["username"]
     denied: dict[Permission, list[str]] = defaultdict(list)
-    # Narrower rights will do for these, and the checks of apps and drivers test those.
-    broad = window_permissions() | preflight_permissions()
-    for permission in sorted(needed_permissions(subject.config, subject.namespace) - broad):
+    # These are optional, or narrower rights will do. The checks of apps and drivers test them.
+    tested_later = window_permissions() | preflight_permissions() | node_pool_permissions()
+    for permission in sorted(needed_permissions(subject.config, subject.namespace) - tested_later):
         if not is_allowed(subject.client, permission):
             denied[replace(permission, verb="")].append(permission.verb)
     for permission, verbs in denied.items():
@@ -135,6 +141,7 @@ def run_checks(subject: Subject, drivers: Mapping[str, Driver]) -> Report:
         if drivers:
             yield from platforms.findings(node for node, _ in coverage.to_repair(described, config))
         yield from cluster_api.findings(subject.config, subject.client, described)
+        yield from karpenter.findings(subject.config, subject.client)
 
     for name, check in (SECTIONS | {"drivers": check_drivers}).items():
         try:

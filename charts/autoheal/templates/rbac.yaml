@@ -89,6 +89,9 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
     verbs: [get{{ if $acts }}, delete{{ end }}]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
   {{- end }}
   {{- if hasKey $drivers "cluster-api" }}
   - apiGroups: [cluster.x-k8s.io]
