@@ -280,6 +280,30 @@ def test_a_stopped_instance_that_is_no_longer_in_service_is_still_off(aws, accou
     assert aws.describe(node_of(instance)).state is MachineState.STOPPED
 
 
+@pytest.mark.parametrize(
+    ("stage", "is_stopped", "is_parked"),
+    [
+        ("Warmed:Stopped", True, True),
+        ("Warmed:Hibernated", True, True),
+        ("Warmed:Running", False, False),
+        ("Standby", True, False),
+        ("Terminating:Wait", True, False),
+    ],
+)
+def test_an_instance_that_is_off_in_a_warm_pool_is_parked(aws, account, stage, is_stopped, is_parked):
+    def set_stage(parsed, **_):  # moto moves no instance into a warm pool
+        parsed["AutoScalingInstances"][0]["LifecycleState"] = stage
+
+    group, (instance,) = account.group(1)
+    if is_stopped:
+        account.ec2.stop_instances(InstanceIds=[instance])
+    aws._aws.client("autoscaling").meta.events.register(
+        "after-call.*.DescribeAutoScalingInstances", set_stage
+    )
+    parked = f"instance {instance} is in the warm pool of Auto Scaling group {group}"
+    assert aws.describe(node_of(instance)).parked == (parked if is_parked else "")
+
+
 def test_every_form_of_provider_id_is_understood(aws, account):
     instance = account.lone_instance()
     for prefix in ("aws:///eu-west-1a/", "aws:////", "aws:///", "", "aws:///eu-west-1-ham-1a/"):
@@ -310,6 +334,11 @@ def test_an_instance_that_ec2_has_forgotten_is_gone(aws):
         ("ScalingActivityInProgress", 400, True),
         ("ResourceContention", 500, True),
         ("RequestLimitExceeded", 503, True),
+        ("InsufficientInstanceCapacity", 500, True),
+        ("InsufficientHostCapacity", 500, True),
+        ("VcpuLimitExceeded", 400, True),
+        ("RequestExpired", 400, True),
+        ("OperationNotPermitted", 400, False),
     ],
 )
 def test_the_error_code_decides_what_is_a_refusal(aws, code, status, retryable):
@@ -331,6 +360,24 @@ def test_the_message_of_a_wrong_signature_is_not_repeated(aws):
         stub.add_client_error("describe_instances", "SignatureDoesNotMatch", f"token:{SESSION_TOKEN}", 403)
         with pytest.raises(Rejected, match=r"with SignatureDoesNotMatch$"):
             aws.describe(node_of("i-0123456789abcdef0"))
+
+
+def test_a_session_token_is_hidden_in_any_other_message(account, serve, monkeypatch):
+    def quote(received):
+        error = (
+            f"<Code>InvalidParameter</Code><Message>bad {received.headers['x-amz-security-token']}</Message>"
+        )
+        return 400, f"<Response><Errors><Error>{error}</Error></Errors></Response>".encode()
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", serve(quote).url)
+    with pytest.raises(Rejected, match=r"InvalidParameter: bad \*\*\*$"):
+        load("aws", region=REGION).describe(node_of("i-0123456789abcdef0"))
+
+
+def test_a_failed_connection_names_its_cause(account, dead_url, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", dead_url)
+    with pytest.raises(Rejected, match=r"cannot connect to AWS .*: Connection refused"):
+        load("aws", region=REGION).describe(node_of("i-0123456789abcdef0"))
 
 
 def test_credentials_that_come_late_are_picked_up(account, monkeypatch):

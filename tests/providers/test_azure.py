@@ -230,6 +230,34 @@ def test_a_hibernated_vm_is_not_off(subscription, azure):
     assert "hibernated" in machine.can_power_off.reason
 
 
+@pytest.mark.parametrize(
+    ("work", "power", "more", "parked"),
+    [
+        ("Succeeded", "deallocated", [], "VM workers_1 is deallocated"),
+        ("Updating", "deallocating", [], "VM workers_1 is being deallocated"),
+        ("Succeeded", "deallocated", ["HibernationState/Hibernated"], "VM workers_1 is deallocated"),
+        ("Deleting", "deallocating", [], ""),
+        ("Updating", "starting", [], ""),
+        ("Succeeded", "stopped", [], ""),
+    ],
+)
+def test_a_deallocated_vm_is_parked(subscription, azure, work, power, more, parked):
+    target = subscription.add("1")
+    vm = subscription.vm(target)
+    vm.power, vm.more_statuses, vm.properties["provisioningState"] = power, more, work
+    assert azure.describe(target).parked == parked
+
+
+def test_a_vm_that_we_fenced_is_not_parked_and_not_started_once_someone_parks_it(subscription, azure):
+    target = subscription.add("a")
+    azure.power_off(request_for(azure, target))
+    request = request_for(azure, target)
+    subscription.vm(target).power = "deallocated"
+    with pytest.raises(Rejected, match="has been parked, because VM a is deallocated"):
+        azure.reboot(request)
+    assert (request.machine.parked, subscription.vm(target).actions) == ("", ["powerOff"])
+
+
 def test_every_form_of_provider_id_is_understood(subscription, azure):
     target = subscription.add("7")
     forms = (target.provider_id.lower(), target.provider_id.removesuffix("7") + "WORKERS_7")
@@ -260,12 +288,46 @@ def test_not_every_404_means_gone(subscription, azure, answer):
 
 @pytest.mark.parametrize(
     ("code", "outcome"),
-    [("ScopeLocked", Rejected), ("OperationNotAllowed", Rejected), ("OperationPreempted", OutcomeUnknown)],
+    [
+        ("ScopeLocked", Rejected),
+        ("OperationNotAllowed", Rejected),
+        ("AllocationFailed", Rejected),
+        ("ZonalAllocationFailed", Rejected),
+        ("ResourceUpdateBlockedOnPlatformUpdate", Rejected),
+        ("OperationPreempted", OutcomeUnknown),
+    ],
 )
 def test_the_code_of_a_conflict_decides_what_is_a_refusal(subscription, azure, code, outcome):
     subscription.action_answer = error(409, code, "the cause")
-    with pytest.raises(outcome, match="the cause"):
+    with pytest.raises(outcome, match=f"{code}: the cause") as raised:
         azure.reboot(request_for(azure, subscription.add("a")))
+    assert outcome is OutcomeUnknown or raised.value.retryable
+
+
+def test_the_inner_error_is_named(subscription, azure):
+    inner = {"code": "KeyVaultAccessForbidden", "message": "the key is off"}
+    subscription.action_answer = (
+        400,
+        {"error": {"code": "BadRequest", "message": "See details.", "details": [inner]}},
+    )
+    with pytest.raises(Rejected, match="KeyVaultAccessForbidden: the key is off"):
+        azure.reboot(request_for(azure, subscription.add("a")))
+
+
+@pytest.mark.parametrize("name", ["1", "a"])
+@pytest.mark.parametrize("power", ["running", "stopped", "deallocated"])
+def test_a_look_up_reads_the_vm_once(subscription, azure, name, power):
+    target = subscription.add(name)
+    subscription.vm(target).power = power
+    azure.describe(target)
+    assert sum("/virtualMachines/" in each.path for each in subscription.server.received) == 1
+
+
+def test_a_throttled_read_of_the_scale_set_is_a_wait_and_no_guess(subscription, azure):
+    subscription.scale_set_answer = (*error(429, "OperationNotAllowed"), {"Retry-After": "20"})
+    with pytest.raises(Rejected) as raised:
+        azure.describe(subscription.add("1"))
+    assert raised.value.retry_after == timedelta(seconds=20)
 
 
 def test_a_throttled_call_waits_as_long_as_azure_asks(subscription, azure):

@@ -1,5 +1,8 @@
 import json
+import ssl
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from uuid import uuid4
 
 import bcrypt
@@ -12,6 +15,8 @@ from autoheal.plugin.testing import Conformance, Lab
 from autoheal.plugin.testing._proxy import Proxy
 from autoheal.sandbox.ports import LOOPBACK, listening, reserve_port
 from autoheal.sandbox.processes import Process
+from autoheal_providers import _logins
+from autoheal_providers._http import basic_auth
 from autoheal_providers.redfish import _STANDARD_PORTS, Redfish
 from tests.support.drivers import load, node, request_for
 
@@ -271,3 +276,122 @@ def test_settings_that_could_reset_the_wrong_machine_are_refused(login, dead_url
         redfish(url.replace("//", "//admin:password@"), **login)
     with pytest.raises(BadInput, match="node a needs a username and a passwordFile"):
         redfish(url)
+
+
+def error(status, *messages):
+    general = {"code": "Base.1.0.GeneralError", "message": "See @Message.ExtendedInfo for more information."}
+    return status, {"error": {**general, "@Message.ExtendedInfo": list(messages)}}
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause", "is_passing"),
+    [
+        (
+            error(
+                400, {"MessageID": "iLO.0.10.InvalidOperationForSystemState", "MessageArgs": ["Power is off"]}
+            ),
+            "iLO.0.10.InvalidOperationForSystemState: Power is off",
+            True,
+        ),
+        (
+            error(400, {"MessageId": "IDRAC.1.6.SWC0700", "Message": "Not ready."}),
+            "SWC0700: Not ready.",
+            True,
+        ),
+        (
+            error(503, {"Message": "No data."}, {"MessageId": "Base.1.12.ServiceTemporarilyUnavailable"}),
+            "No data.; Base.1.12.ServiceTemporarilyUnavailable",
+            True,
+        ),
+        (error(409, {"MessageId": "Base.1.8.ResourceInUse"}), "ResourceInUse", True),
+        (error(403, {"MessageId": "Base.1.4.InsufficientPrivilege"}), "InsufficientPrivilege", False),
+        ((400, {"Messages": [{"MessageID": "Base.0.10.ActionNotSupported"}]}), "ActionNotSupported", False),
+        (error(400, None, {"MessageId": 7, "MessageArgs": 7}), "Base.1.0.GeneralError: See", False),
+    ],
+)
+def test_a_refusal_has_each_message_and_is_tried_again_if_it_can_pass(
+    serve, login, answer, cause, is_passing
+):
+    server = serve(lambda got: answer if got.method == "POST" else system(None)(got))
+    driver = redfish(server.url + SYSTEM, **login)
+    with pytest.raises(Rejected, match=cause) as raised:
+        driver.reboot(request_for(driver, NODE))
+    assert raised.value.retryable is is_passing
+
+
+def test_an_internal_error_beside_a_passing_one_is_no_refusal(serve, login):
+    answer = error(500, {"MessageId": "Base.1.8.InternalError"}, {"MessageId": "Base.1.8.ResourceInUse"})
+    server = serve(lambda got: answer if got.method == "POST" else system(None)(got))
+    driver = redfish(server.url + SYSTEM, **login)
+    with pytest.raises(OutcomeUnknown, match="InternalError"):
+        driver.reboot(request_for(driver, NODE))
+
+
+def test_a_failed_tls_handshake_names_its_cause(serve, tls, login):
+    tls[0].sni_callback = lambda *_: ssl.ALERT_DESCRIPTION_HANDSHAKE_FAILURE
+    with pytest.raises(OutcomeUnknown, match="ALERT_HANDSHAKE_FAILURE"):
+        redfish(serve(system(None), tls[0]).url + SYSTEM, caFile=tls[1], **login).describe(NODE)
+
+
+def with_password(password, refusal=(401, None)):
+    return lambda got: (
+        system(None)(got) if got.headers["authorization"] == basic_auth("admin", password) else refusal
+    )
+
+
+@pytest.mark.parametrize(
+    "refusal", [(401, None), error(400, {"MessageId": "iLO.2.14.UnauthorizedLoginAttempt"})]
+)
+def test_a_refused_password_is_not_sent_again_until_its_file_changes(serve, login, refusal):
+    server = serve(with_password("new-password", refusal))
+    driver, said = redfish(server.url + SYSTEM, **login), set()
+    for _ in range(6):
+        with pytest.raises(
+            Rejected, match=f"answered 40.*or at once when {login['passwordFile']} changes"
+        ) as raised:
+            driver.describe(NODE)
+        said.add((str(raised.value), raised.value.retryable, raised.value.retry_after))
+    # With a retry_after, the controller would not ask, and the new password would go unseen.
+    assert (len(server.received), said) == (1, {(str(raised.value), True, None)})
+    Path(login["passwordFile"]).write_text("new-password")
+    assert driver.describe(NODE).state is MachineState.RUNNING
+
+
+def test_a_refused_password_is_tried_again_after_the_wait(serve, login, monkeypatch):
+    monkeypatch.setattr(_logins, "WAIT_HOURS", 0)
+    server = serve(with_password("other"))
+    driver = redfish(server.url + SYSTEM, **login)
+    with pytest.raises(Rejected, match="401"):
+        driver.describe(NODE)
+    server.answer = with_password(PASSWORD)
+    assert driver.describe(NODE).state is MachineState.RUNNING
+
+
+def test_the_systems_of_one_bmc_share_one_try_and_another_bmc_is_still_asked(serve, login):
+    chassis, other = serve(with_password("other")), serve(with_password(PASSWORD))
+    blades = {f"blade-{n}": {"url": f"{chassis.url}{SYSTEM}{n}"} for n in range(8)}
+    driver = load("redfish", nodes={**blades, "a": {"url": other.url + SYSTEM}}, **login)
+    with ThreadPoolExecutor(len(blades)) as pool:
+        asked = [pool.submit(driver.describe, node(name)) for name in blades]
+    assert all("answered 401" in str(each.exception()) for each in asked)
+    assert (len(chassis.received), driver.describe(NODE).state) == (1, MachineState.RUNNING)
+
+
+def test_a_login_that_is_refused_at_the_reset_is_not_sent_again_either(serve, login):
+    server = serve(lambda got: (401, None) if got.method == "POST" else system(None)(got))
+    driver = redfish(server.url + SYSTEM, **login)
+    request = request_for(driver, NODE)
+    for _ in range(2):
+        with pytest.raises(Rejected, match="401") as raised:
+            driver.reboot(request)
+    assert (len(server.posts), raised.value.retryable) == (1, True)
+
+
+@pytest.mark.parametrize("status", [403, 404, 503])
+def test_no_other_failure_holds_a_password_back(serve, login, status):
+    server = serve(lambda _: (status, None))
+    driver = redfish(server.url + SYSTEM, **login)
+    with pytest.raises((Rejected, OutcomeUnknown), match=f"{status}$"):
+        driver.describe(NODE)
+    server.answer = system(None)
+    assert driver.describe(NODE).state is MachineState.RUNNING
