@@ -23,6 +23,7 @@ from tests.support.cleaning import empty
 from tests.support.cluster import kubeconfig_with
 from tests.support.drivers import JsonServer
 from tests.support.seen import Seen
+from tests.telemetry.inbox import Inbox
 
 settings.register_profile(
     "quick",
@@ -213,3 +214,18 @@ def tls(tmp_path):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "ca.crt", tmp_path / "server.key")
     return context, str(tmp_path / "ca.crt")
+
+
+@pytest.fixture
+def new_inbox(tmp_path):
+    made = []
+
+    def new():
+        made.append(Inbox(tmp_path / f"url-{len(made)}"))
+        return made[-1]
+
+    yield new
+    for inbox in made:
+        inbox.closing.set()
+        inbox.shutdown()
+        inbox.server_close()

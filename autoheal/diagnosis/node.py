@@ -34,7 +34,7 @@ from autoheal.nodes.effects.listing import list_nodes
 from autoheal.nodes.forecast import Forecast
 from autoheal.nodes.holds.others import on_node
 from autoheal.nodes.holds.table import rank
-from autoheal.nodes.observe import leftovers
+from autoheal.nodes.observe import scaled_down
 from autoheal.nodes.observe.faults import describe_fault, seen_condition
 from autoheal.nodes.observe.node import Node, parse_node, why_not_selected
 from autoheal.nodes.observe.snapshot import NodeSnapshot
@@ -174,7 +174,7 @@ def _without_incident(snapshot: Snapshot, node: Node) -> str:
                 f"Its provider was asked to replace it, in incident {each.name}, "
                 "so it may be destroyed at any time."
             )
-        if each.target_uid == node.uid and leftovers.is_left_by(each, node):
+        if each.target_uid == node.uid and scaled_down.is_left_by(each, node):
             state = each.status.message
         if each.status.successor and each.status.successor.uid == node.uid:
             state += f" It is the successor of {each.target}."

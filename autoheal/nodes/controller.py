@@ -14,7 +14,7 @@ from autoheal.nodes.effects.executor import RETRY_AFTER_ERROR, Executor
 from autoheal.nodes.effects.gates import GatePoller
 from autoheal.nodes.effects.patcher import NodePatcher
 from autoheal.nodes.holds import quorum
-from autoheal.nodes.observe import leftovers, own_marks
+from autoheal.nodes.observe import own_marks, scaled_down
 from autoheal.nodes.observe.observations import Observations
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.observe.stage import new_incident
@@ -118,7 +118,7 @@ class NodeController(Controller[NodeIncident]):
             raise NotCurrent
         self._writes.begin_pass(now)
         incidents = self._incidents.view().items
-        self._of_leftovers, present = leftovers.split(view.items, incidents)
+        self._of_leftovers, present = scaled_down.split(view.items, incidents)
         observations.read(present, now, watched=was_live and view.live)
         self._budget.node_count = len(observations.by_uid)
         self._vanished.update(observations.departed, observations.by_uid, incidents, now)

@@ -1,4 +1,4 @@
-"""One decision about one incident: observe, assess, advance, mark, escalate, present. It does no I/O.
+"""One decision about one incident: observe, assess, advance, mark, present. It does no I/O.
 
 Each stage reads only those before it. The controller stores the result, and effects/ carries it out.
 """

@@ -10,7 +10,7 @@ from autoheal.nodes import present
 from autoheal.nodes.assess import NextStep, every_hold
 from autoheal.nodes.decide import look
 from autoheal.nodes.holds.table import rank
-from autoheal.nodes.observe import leftovers
+from autoheal.nodes.observe import scaled_down
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.observations import Observation, Observations
@@ -55,7 +55,7 @@ def snapshot_of(
 ) -> NodeSnapshot:
     """Build what a controller would see if it started now. A gate that was not asked counts as open."""
     observations, vanished = Observations(), VanishedNodes(config)
-    observations.read(leftovers.split(nodes, incidents).present, now, watched=False)
+    observations.read(scaled_down.split(nodes, incidents).present, now, watched=False)
     vanished.update((), observations.by_uid, incidents, now)
     answers = dict.fromkeys(config.nodes.all_gates, OPEN) | dict(gate_answers or {})
     return NodeSnapshot(config, now, observations, vanished, incidents, budget, answers)

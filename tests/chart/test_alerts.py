@@ -16,6 +16,7 @@ TROUBLE = {
     "NodeReplaced": ("node_replacement_timestamp_seconds", 'node="a"', "0x120", 61, 1),
     "NodeFenced": ("node_fenced_timestamp_seconds", 'node="a"', "0x120", 61, 1),
     "RepairFailed": (INCIDENTS, 'phase="Failed",reason="ReplaceTimeout"', ALWAYS, 0, 2),
+    "ManualActionNeeded": ("node_manual_action_needed", 'node="a",reason="Gate"', ALWAYS, 0, 2),
     "RepairHeld": (INCIDENTS, 'phase="Held",reason="DrainBlocked"', ALWAYS, 29, 31),
     "NodeStuck": ("node_unhealthy_since_timestamp_seconds", 'node="a"', "0x120", 59, 67),
     "Outage": ("outage", 'group="zone/a"', ALWAYS, 4, 6),

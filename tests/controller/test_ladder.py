@@ -3,8 +3,6 @@
 import json
 from datetime import timedelta
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from autoheal.kube.resources import EVENTS
 from autoheal.sandbox.workloads import (
     DEPLOYMENTS,
@@ -13,11 +11,7 @@ from autoheal.sandbox.workloads import (
 )
 from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
 from tests.support.logs import log_records
-
-
-def samples(controller):
-    families = text_string_to_metric_families(controller.get("/metrics")[1])
-    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+from tests.support.metrics import samples
 
 
 def test_one_node_is_rebooted_and_another_replaced_and_every_step_is_reported(

@@ -122,7 +122,7 @@ def test_a_drain_that_was_blocked_for_hours_ends_soon_after_its_last_pod_begins_
     sim.run(3 * HOUR)
     evicted_at = []
 
-    def stop_slowly(name):
+    def stop_slowly(name, options):
         evicted_at.append(sim.now)
         sim.after(10 * SECOND, lambda: sim.store.remove("pods", name))
 

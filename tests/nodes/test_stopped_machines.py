@@ -118,7 +118,7 @@ def test_a_persons_taint_holds_beside_the_clouds_shutdown_taint(provider_id, tai
     assert (sim.actions(), sim.state("n1")) == (["fence n1"] * we_fence, "Held/OutOfService")
 
 
-def test_a_fence_leaves_half_of_azures_reads_to_others():
+def test_a_fence_leaves_a_third_of_azures_reads_to_others():
     def read(_):
         reads.append(sim.now)
 
@@ -129,9 +129,9 @@ def test_a_fence_leaves_half_of_azures_reads_to_others():
     sim.after(4 * MINUTE, lambda: sim.cloud.switch_off("n1"))
     sim.run(HOUR)
     assert sim.state("n1") == "Held/Evacuating"
-    tokens = 18.0  # half of a bucket of 36, which gets 12 more each minute
+    tokens = 24.0  # two thirds of a bucket of 36, which gets 12 more each minute
     for before, at in pairwise(reads):
-        tokens = min(18, tokens + 6 * ((at - before) / MINUTE)) - 1
+        tokens = min(24, tokens + 8 * ((at - before) / MINUTE)) - 1
         assert tokens >= 0
 
 

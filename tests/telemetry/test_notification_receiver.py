@@ -15,6 +15,14 @@ from tests.telemetry.inbox import SECRET
 MESSAGE = Message("A title", "A <b>body</b>", "warning")
 
 
+def test_a_json_receiver_gets_the_fields_unless_its_url_sets_them(new_inbox):
+    inbox = new_inbox()
+    inbox.url_file.write_text(inbox.url_file.read_text().strip() + "&:pool=mine")
+    fields = {"node": 'a "b"', "pool": "web", "more": [{"node": "c"}]}
+    send(str(inbox.url_file), Message("A title", "A body", "warning", fields))
+    assert inbox.messages[0].items() >= {**fields, "pool": "mine", "title": "A title"}.items()
+
+
 @pytest.mark.parametrize(
     ("entries", "complaint"),
     [

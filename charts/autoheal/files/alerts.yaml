@@ -45,6 +45,7 @@ rules:
         max_over_time(autoheal_node_manual_action_needed[2m]) > 0
         unless on (job, instance) max_over_time(autoheal_dry_run[2m]) == 1
       )
+    for: 1m
     labels: {severity: critical}
     annotations:
       summary: The repair of a node is stuck, and needs a person.
