@@ -48,6 +48,7 @@ class Machine:
     cured: dict[str, tuple[str, str]] = field(default_factory=dict)  # the same, for faults that have ended
     refused: bool = False  # the cloud refuses every action
     gated: bool = False  # every query returns a series for this node
+    stuck: bool = False  # its volumes cannot be detached
     reboot_cures: bool = True
 
     stopped: bool = False  # powered off until a reboot starts it
@@ -68,7 +69,7 @@ class Machine:
         return self.answers and not (self.not_ready or self.starting or "Ready" in self.conditions)
 
     def cure(self) -> None:
-        self.silent = self.not_ready = self.refused = self.gated = False
+        self.silent = self.not_ready = self.refused = self.gated = self.stuck = False
         ended = {kind: status for kind, (status, _) in self.conditions.items() if kind != "Ready"}
         self.cured = self.cured | {kind: (str(status != "True"), "") for kind, status in ended.items()}
         self.conditions = {}

@@ -27,16 +27,18 @@ SERVICE_ACCOUNTS = Resource("v1", "serviceaccounts")
 _ETCD_SOCKET = "etcd:2379"
 _ETCD_PEER_SOCKET = "etcd:2380"
 
-# These are the controllers that nodes, workloads and RBAC need. The others would only cost CPU.
+# These are the controllers that nodes, workloads, volumes and RBAC need. The others would only cost CPU.
 _CONTROLLERS = (
     "clusterrole-aggregation",
     "daemonset",
     "deployment",
     "disruption",
+    "ephemeral-volume",
     "garbage-collector",
     "job",
     "namespace",
     "node-lifecycle",
+    "persistentvolume-attach-detach",
     "persistentvolume-binder",
     "persistentvolume-protection",
     "persistentvolumeclaim-protection",
@@ -123,6 +125,7 @@ class ControlPlane(ProcessGroup):
             "--node-monitor-period=500ms",
             f"--node-monitor-grace-period={self.grace_seconds}s",
             "--node-eviction-rate=10",
+            f"--flex-volume-plugin-dir={self.folder / 'volume-plugins'}",  # or it creates one in /usr
             "--kube-api-qps=200",
             "--kube-api-burst=200",
         )

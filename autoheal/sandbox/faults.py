@@ -15,6 +15,7 @@ _FAULTS: dict[str, tuple[Callable[[Fleet, str], None], str]] = {
     "dead": (Fleet.kill, "the machine is silent, and no reboot helps"),
     "refused": (Fleet.refuse, "the machine is dead, and its provider refuses every action"),
     "gated": (Fleet.close_gates, "the machine is hung, and every gate is closed for it"),
+    "stuck": (Fleet.jam_volumes, "the machine is hung, and its volumes cannot be detached"),
     "none": (Fleet.recover, "the machine works again"),
 }
 _CONDITION = re.compile(r"(?P<type>[\w./-]+)=(?P<status>true|false|unknown)(:(?P<reason>.+))?", re.IGNORECASE)

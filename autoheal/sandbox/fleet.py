@@ -1,4 +1,4 @@
-"""Simulate machines: their kubelets, their faults, and the cloud that stops, reboots and replaces them."""
+"""Simulate machines: their kubelets, disks and faults, and the cloud that acts on them."""
 
 import threading
 import time
@@ -17,6 +17,7 @@ from autoheal.sandbox.cache import Cache
 from autoheal.sandbox.cloud import Answer, Call, CloudServer, Machine, Pool
 from autoheal.sandbox.control_plane import ControlPlane
 from autoheal.sandbox.processes import wait_for
+from autoheal.sandbox.storage import Storage
 
 
 class Fleet:
@@ -37,6 +38,7 @@ class Fleet:
         self._stopped = threading.Event()
         self.nodes = Cache(self._client, NODES.path(), self._wake.set)
         self.pods = Cache(self._client, PODS.path(), self._wake.set)
+        self._storage = Storage(plane, self._wake.set)
         # Two threads, so that a burst of pods cannot delay the heartbeats.
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._run, self._heartbeat)]
 
@@ -47,6 +49,7 @@ class Fleet:
         self.url = self._cloud.url
         self.nodes.start()
         self.pods.start()
+        self._storage.start()
         for thread in self._threads:
             thread.start()
         return self
@@ -54,7 +57,7 @@ class Fleet:
     def __exit__(self, *_: object) -> None:
         self._stopped.set()
         self._wake.set()
-        for part in (self._cloud, self.nodes, self.pods):
+        for part in (self._cloud, self.nodes, self.pods, self._storage):
             part.stop()
         for thread in self._threads:
             thread.join()
@@ -113,6 +116,11 @@ class Fleet:
     def close_gates(self, name: str) -> None:
         """Silence a machine, and close every gate for its node."""
         self._change(self[name], gated=True)
+        self.silence(name)
+
+    def jam_volumes(self, name: str) -> None:
+        """Silence a machine, and let no volume be detached from it."""
+        self._change(self[name], stuck=True)
         self.silence(name)
 
     def recover(self, name: str) -> None:
@@ -212,21 +220,30 @@ class Fleet:
                     with self._lock:
                         self._timers.remove(timer)
             self._report()
+            self._storage.serve({each.name for each in self.machines if each.stuck and not each.gone})
 
     def _report(self) -> None:
         answering = {machine.name: machine for machine in self.machines if machine.answers}
         nodes = {node["metadata"]["uid"]: node for node in self.nodes.items()}
+        pods = [(pod, self._storage.disks_of(pod)) for pod in self.pods.items()]
+        in_use: dict[str, set[str]] = defaultdict(set)
+        for pod, disks in pods:
+            if disks and kubelet.is_unfinished(pod):
+                in_use[pod["spec"].get("nodeName")] |= disks
         for machine in answering.values():
             with suppress(ApiError):
                 if not machine.node_uid:
                     kubelet.register(self._client, machine, self._version)
                     kubelet.renew_lease(self._client, machine, self._plane.grace_seconds)
                 if machine.node_uid in nodes and machine.answers:
-                    kubelet.report_status(self._client, machine, nodes[machine.node_uid])
-        for pod in self.pods.items():
+                    kubelet.report_status(
+                        self._client, machine, nodes[machine.node_uid], in_use[machine.name]
+                    )
+        for pod, disks in pods:
             if host := answering.get(pod["spec"].get("nodeName")):
+                has_volumes = disks is not None and kubelet.can_mount(nodes.get(host.node_uid), disks)
                 with suppress(ApiError):
-                    kubelet.run_pod(self._client, host, pod)
+                    kubelet.run_pod(self._client, host, pod, has_volumes=has_volumes)
 
     def _heartbeat(self) -> None:
         while not self._stopped.wait(self._plane.grace_seconds / 4):

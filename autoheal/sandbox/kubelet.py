@@ -21,6 +21,7 @@ _REASONS = {
     ("PIDPressure", "True"): "KubeletHasInsufficientPID",
     ("PIDPressure", "False"): "KubeletHasSufficientPID",
 }
+_CONTROLLER_ATTACHES = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
 _POD_CONDITIONS = ("Initialized", "ContainersReady", "Ready")
 
 
@@ -35,7 +36,11 @@ def register(client: Client, machine: Machine, version: str) -> None:
     node = client.find(NODES.path(machine.name)) or client.create(
         NODES.path(),
         {
-            "metadata": {"name": machine.name, "labels": {k: v for k, v in labels.items() if v}},
+            "metadata": {
+                "name": machine.name,
+                "labels": {k: v for k, v in labels.items() if v},
+                "annotations": _CONTROLLER_ATTACHES,
+            },
             "spec": {"providerID": machine.provider_id},
             "status": {
                 "capacity": _CAPACITY,
@@ -62,28 +67,44 @@ def renew_lease(client: Client, machine: Machine, seconds: int) -> None:
         client.create(LEASES.path(namespace=_LEASE_NAMESPACE), lease)
 
 
-def report_status(client: Client, machine: Machine, node: Json) -> None:
+def report_status(client: Client, machine: Machine, node: Json, disks_in_use: set[str]) -> None:
     """Correct the Node's status where it differs from the machine's. Others' conditions are kept."""
     known = {condition["type"]: condition for condition in node["status"].get("conditions", ())}
     conditions = node_conditions(machine, known)
-    if node["status"]["nodeInfo"]["bootID"] == machine.boot_id and all(
-        known.get(each["type"], {}).get(key) == each.get(key)
-        for each in conditions
-        for key in ("status", "reason")
+    in_use = sorted(disks_in_use)
+    if (
+        node["status"]["nodeInfo"]["bootID"] == machine.boot_id
+        and node["status"].get("volumesInUse", []) == in_use
+        and all(
+            known.get(each["type"], {}).get(key) == each.get(key)
+            for each in conditions
+            for key in ("status", "reason")
+        )
     ):
         return
-    status = {"conditions": conditions, "nodeInfo": {"bootID": machine.boot_id}}
+    status = {"conditions": conditions, "nodeInfo": {"bootID": machine.boot_id}, "volumesInUse": in_use}
     client.patch(NODES.path(machine.name, subresource="status"), {**_unchanged(node), "status": status})
 
 
-def run_pod(client: Client, machine: Machine, pod: Json) -> None:
+def can_mount(node: Json | None, disks: set[str]) -> bool:
+    """A kubelet mounts a disk once the controller has attached it, and the Node says that it is in use."""
+    status = node["status"] if node else {}
+    attached = {each["name"] for each in status.get("volumesAttached", ())}
+    return disks <= attached.intersection(status.get("volumesInUse", ()))
+
+
+def run_pod(client: Client, machine: Machine, pod: Json, *, has_volumes: bool) -> None:
     name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
     if "deletionTimestamp" in pod["metadata"]:
         if pod["metadata"].get("deletionGracePeriodSeconds"):  # at zero, only a finalizer holds it
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
             client.request("DELETE", PODS.path(name, namespace), options)
-    elif machine.ready and pod["status"]["phase"] in ("Pending", "Running") and not is_ready(pod):
+    elif machine.ready and has_volumes and is_unfinished(pod) and not is_ready(pod):
         client.patch(PODS.path(name, namespace, "status"), {**_unchanged(pod), "status": _running(pod)})
+
+
+def is_unfinished(pod: Json) -> bool:
+    return pod["status"]["phase"] in ("Pending", "Running")
 
 
 def is_ready(node_or_pod: Json) -> bool:

@@ -17,6 +17,7 @@ from autoheal.sandbox.controller_process import ControllerProcess
 from autoheal.sandbox.fleet import Fleet
 from autoheal.sandbox.narrator import Narrator
 from autoheal.sandbox.processes import wait_for
+from autoheal.sandbox.storage import STORAGE_CLASS, STORAGE_CLASSES
 from autoheal.sandbox.workloads import deployment, ready_pods
 
 T = TypeVar("T")
@@ -86,6 +87,8 @@ def open_stage(
 def _populate(plane: ControlPlane, fleet: Fleet) -> None:
     for number in range(MACHINES):
         fleet.add(zone=_ZONES[number % len(_ZONES)])
+    is_default = {"storageclass.kubernetes.io/is-default-class": "true"}
+    plane.client.patch(STORAGE_CLASSES.path(STORAGE_CLASS), {"metadata": {"annotations": is_default}})
     fleet.wait_schedulable()
     tolerations = [
         {

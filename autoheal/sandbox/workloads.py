@@ -8,6 +8,7 @@ from autoheal.kube.client import Client, Json
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import DEPLOYMENTS, PODS, Resource
 from autoheal.sandbox.kubelet import is_ready
+from autoheal.sandbox.storage import STORAGE_CLASS
 
 STATEFUL_SETS = Resource("apps/v1", "statefulsets")
 _LOOK_EVERY_SECONDS = 0.5
@@ -38,6 +39,20 @@ def deployment(name: str, replicas: int, **pod_spec: object) -> Json:
 def stateful_set(name: str, **pod_spec: object) -> Json:
     """Build a StatefulSet whose one pod is labelled app=NAME."""
     return deployment(name, 1, **pod_spec) | {"kind": "StatefulSet"}
+
+
+def database(name: str, **pod_spec: object) -> Json:
+    """Build a StatefulSet whose one pod has a ReadWriteOnce disk, through the claim data-NAME-0."""
+    body = stateful_set(name, **pod_spec)
+    body["spec"]["volumeClaimTemplates"] = [disk_claim("data")]
+    return body
+
+
+def disk_claim(name: str, access_mode: str = "ReadWriteOnce") -> Json:
+    """Build a claim for a disk of the simulated storage."""
+    size = {"requests": {"storage": "1Gi"}}
+    spec = {"accessModes": [access_mode], "resources": size, "storageClassName": STORAGE_CLASS}
+    return {"metadata": {"name": name}, "spec": spec}
 
 
 def preferring(node: str) -> Json:

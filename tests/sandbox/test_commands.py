@@ -6,12 +6,14 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.sandbox.leftovers import descendants, still_running
 
 pytestmark = pytest.mark.slow
+MANUAL = Path(__file__).parents[2] / "docs" / "sandbox.md"
 
 
 @pytest.fixture
@@ -115,3 +117,23 @@ def test_the_sandbox_runs_the_policy_of_a_values_file_with_the_faults_that_it_pr
         wait_for(lambda told=told: re.search(told, output()), told)
     os.killpg(sandbox.pid, signal.SIGINT)
     assert sandbox.wait(60) == 0
+
+
+def test_the_manuals_rehearsal_of_a_fence_moves_a_volume(start, tmp_path, wait_for):
+    def shell(lines):
+        exports = re.findall(r"export .*", output())
+        return subprocess.check_output(["sh", "-ec", "\n".join([*exports, lines])], text=True, timeout=120)
+
+    section = MANUAL.read_text().partition("### Storage and fencing")[2]
+    config, commands = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
+    (tmp_path / "fence.yaml").write_text(config)
+    sandbox, output = start("sandbox", "--config", tmp_path / "fence.yaml", "--fast")
+    wait_for(lambda: "Ctrl-C" in output() or sandbox.poll(), timeout=600)
+
+    node = re.search(r"node/(\S+) annotated", shell(commands.replace("=hung", "=stuck")))[1]
+    wait_for(lambda: "VolumeAttachment" in shell("kubectl get nodeincidents -o yaml"), timeout=120)
+    assert f"{node} " in shell("kubectl get volumeattachments")
+    shell(f"kubectl annotate node {node} sandbox.autoheal.dev/fault=none")
+    wait_for(lambda: re.search(f"{node} +RebootAccepted", output()), "the machine to be started")
+    shell("kubectl wait --for=condition=Ready pod/db-0")
+    assert f"{node} " not in shell("kubectl get volumeattachments")

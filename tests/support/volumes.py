@@ -1,5 +1,7 @@
 """PersistentVolumes and claims, in the shapes that the usual provisioners give them."""
 
+from autoheal.kube.resources import VOLUME_ATTACHMENTS
+
 HOSTNAME = "kubernetes.io/hostname"
 SIZE = {"storage": "1Gi"}
 
@@ -31,3 +33,12 @@ def volume(claim, *terms, source=None, phase="Bound", policy="Delete"):
 def claim(name, **metadata):
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": SIZE}, "volumeName": f"pv-{name}"}
     return {"metadata": {"name": name, "namespace": "default", **metadata}, "spec": spec}
+
+
+def mounting(*claims):
+    """The `volumes` of a pod that uses these claims."""
+    return [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+
+
+def attachments_on(client, node):
+    return [each for each in client.items(VOLUME_ATTACHMENTS.path()) if each["spec"]["nodeName"] == node]

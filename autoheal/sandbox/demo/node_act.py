@@ -4,11 +4,11 @@ They fail one after the other, because three of six at once would be an outage, 
 """
 
 from autoheal.kube.client import Json
-from autoheal.kube.resources import NODES
+from autoheal.kube.resources import NODES, VOLUME_ATTACHMENTS
 from autoheal.sandbox.demo.act import confirm, expect
 from autoheal.sandbox.kubelet import is_ready
 from autoheal.sandbox.stage import MACHINES, WORKLOAD, Stage
-from autoheal.sandbox.workloads import STATEFUL_SETS, preferring, ready_pods, stateful_set
+from autoheal.sandbox.workloads import STATEFUL_SETS, database, preferring, ready_pods
 
 TIMINGS = {"rebootAfter": "6s", "replaceAfter": "12s", "stableAfter": "3s"}
 _DATABASE = "db"
@@ -81,16 +81,24 @@ def a_database_is_fenced(stage: Stage, name: str) -> None:
     client, pod = stage.plane.client, f"{_DATABASE}-0"
     stage.narrator.heading(f"A database's node is fenced, with fenceAfter: {_FENCING['fenceAfter']}")
     client.patch(NODES.path(name), {"metadata": {"labels": {"role": _DATABASE}}})
-    client.create(STATEFUL_SETS.path(namespace="default"), stateful_set(_DATABASE, affinity=preferring(name)))
+    client.create(STATEFUL_SETS.path(namespace="default"), database(_DATABASE, affinity=preferring(name)))
     stage.wait_for(lambda: ready_pods(client, _DATABASE) == {pod: name}, f"{pod} to run on {name}")
-    stage.narrator.event(name, "Fault", f"the machine hangs, with the StatefulSet's pod {pod} on it")
+    stage.narrator.event(
+        name, "Fault", f"the machine hangs, with the StatefulSet's pod {pod} and its volume on it"
+    )
     stage.fleet.silence(name)
     (host,) = stage.wait_for(lambda: {*ready_pods(client, _DATABASE).values()} - {name}, f"{pod} to move")
     stage.narrator.event(host, "PodMoved", f"Kubernetes runs {pod} here instead", source="cluster")
+    attached_to = [each["spec"]["nodeName"] for each in client.items(VOLUME_ATTACHMENTS.path())]
+    expect("the nodes that have the volume", attached_to, [host])
     status = _expect_ending(stage, name, "Recovered", ["poweroff", "reboot"])
     steps = ["NodeFenced", "NodeEvacuated", "RebootRequested"]
     expect("the order of events", [it["event"] for it in status["timeline"] if it["event"] in steps], steps)
-    confirm(stage, f"{name} was powered off, {pod} moved to {host}, and only then was {name} started again.")
+    confirm(
+        stage,
+        f"{name} was powered off, {pod} and its volume moved to {host}, "
+        f"and only then was {name} started again.",
+    )
 
 
 def _incident(stage: Stage, name: str) -> Json | None:
