@@ -10,6 +10,12 @@ from tests.nodes.helpers import FENCING, ask_for_repair, fencing, hold, raising,
 from tests.simulation.api import merged
 from tests.simulation.clock import HOUR, MINUTE, SECOND
 from tests.simulation.evacuator import OUT_OF_SERVICE
+from tests.support.volumes import claim, mounting
+
+RWO, RWX, ROX = "ReadWriteOnce", "ReadWriteMany", "ReadOnlyMany"
+FOR_EVER = {"operator": "Exists"}
+DELETED = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+STARTED, KEPT_OFF = ["fence n1", "reboot n1"], ["fence n1"]
 
 
 def fenced(config=None, plural="pods", **spec):
@@ -48,6 +54,125 @@ def test_the_machine_stays_off_until_what_is_left_has_gone(plural, name):
 )
 def test_only_a_pod_that_tolerates_the_taint_for_ever_is_not_waited_for(toleration, taints):
     assert fenced(tolerations=[toleration]).taints("n1") == taints
+
+
+@pytest.mark.parametrize(("seconds_first", "taints"), [(True, [OUT_OF_SERVICE]), (False, [])])
+def test_the_first_toleration_that_matches_decides(seconds_first, taints):
+    tolerations = [FOR_EVER | {"tolerationSeconds": 600}, FOR_EVER]
+    assert fenced(tolerations=tolerations[:: 1 if seconds_first else -1]).taints("n1") == taints
+
+
+def put_pod(sim, name, node, *, phase="Running", metadata=None, **spec):
+    metadata = {"name": name, "namespace": "default", **(metadata or {})}
+    spec = {"nodeName": node, "volumes": mounting("logs"), **spec}
+    sim.store.put("pods", {"metadata": metadata, "spec": spec, "status": {"phase": phase}})
+
+
+def with_an_agent(modes=(RWO,), volume_modes=None, replace_after="never"):
+    """The pod `agent` on n1 tolerates every taint, and has the claim `logs`, whose volume stays attached."""
+    sim = fencing({"nodes": {"replaceAfter": replace_after}})
+    put_pod(sim, "agent", "n1", tolerations=[FOR_EVER])
+    bound = {"phase": "Bound", "accessModes": list(volume_modes or modes)}
+    logs = merged(claim("logs"), {"spec": {"accessModes": list(modes)}, "status": bound})
+    sim.store.put("persistentvolumeclaims", logs)
+    attach(sim, "logs")
+    return sim
+
+
+def attach(sim, name):
+    spec = {"nodeName": "n1", "source": {"persistentVolumeName": f"pv-{name}"}}
+    sim.store.put("volumeattachments", {"metadata": {"name": name, "finalizers": ["attacher"]}, "spec": spec})
+
+
+def actions_after_a_hang(sim):
+    sim.hang("n1")
+    sim.run(HOUR)
+    return sim.actions()
+
+
+@pytest.mark.parametrize("replace_after", ["30m", "never"])
+@pytest.mark.parametrize("mode", [RWO, RWX, ROX, "ReadWriteOncePod"])
+def test_the_volume_of_a_pod_that_stays_is_not_waited_for(mode, replace_after):
+    sim = with_an_agent([mode], replace_after=replace_after)
+    assert (actions_after_a_hang(sim), sim.state("n1")) == (STARTED, "Recovered")
+
+
+def test_beside_a_volume_that_stays_another_is_still_waited_for():
+    sim = with_an_agent()
+    attach(sim, "db")
+    assert actions_after_a_hang(sim) == KEPT_OFF
+    assert "Still there: VolumeAttachment db." in sim.incident("n1").status.message
+    sim.store.remove("volumeattachments", "db")
+    sim.run(20 * SECOND)
+    assert sim.actions() == STARTED
+
+
+@pytest.mark.parametrize(
+    ("plural", "name", "change", "left"),
+    [
+        ("pods", "agent", {"metadata": DELETED}, "pod default/agent"),
+        ("pods", "agent", {"status": {"phase": "Succeeded"}}, "VolumeAttachment logs"),
+        ("pods", "agent", {"metadata": DELETED, "status": {"phase": "Failed"}}, "VolumeAttachment logs"),
+        ("volumeattachments", "logs", {"metadata": DELETED}, "VolumeAttachment logs"),
+        ("persistentvolumeclaims", "logs", {"status": {"phase": "Pending"}}, "VolumeAttachment logs"),
+    ],
+    ids=["terminating", "finished", "kept by a finalizer", "detaching", "not bound"],
+)
+def test_a_toleration_does_not_excuse_what_kubernetes_removes_all_the_same(plural, name, change, left):
+    sim = with_an_agent()
+    sim.store.patch(plural, name, change)
+    assert actions_after_a_hang(sim) == KEPT_OFF
+    assert f"Still there: {left}." in sim.incident("n1").status.message
+
+
+@pytest.mark.parametrize(
+    ("mode", "other", "actions"),
+    [
+        (RWO, {"node": "n2"}, KEPT_OFF),
+        (RWO, {"node": "", "phase": "Pending"}, KEPT_OFF),
+        (RWO, {"node": "n1", "phase": "Failed", "metadata": DELETED | {"finalizers": ["slow"]}}, KEPT_OFF),
+        (RWO, {"node": "n1", "tolerations": [FOR_EVER]}, STARTED),
+        (RWO, {"node": "n2", "phase": "Succeeded"}, STARTED),
+        (RWO, {"node": "n2", "metadata": {"ownerReferences": [{"kind": "DaemonSet", "name": "a"}]}}, STARTED),
+        (RWX, {"node": "n2"}, STARTED),
+        (ROX, {"node": "n2"}, STARTED),
+    ],
+    ids=["moved", "unscheduled", "no successor yet", "stays too", "finished", "daemon", "writers", "readers"],
+)
+def test_a_volume_that_stays_keeps_the_machine_off_if_a_moved_pod_must_be_its_only_writer(
+    mode, other, actions
+):
+    sim = with_an_agent([mode])
+    put_pod(sim, "other", **other)
+    assert actions_after_a_hang(sim) == actions
+    message = sim.incidents("n1")[0].status.message
+    assert ("pod default/agent" in message and "pod default/other" in message) == (actions == KEPT_OFF)
+
+
+def test_a_claim_for_one_writer_is_waited_for_if_kubernetes_would_attach_its_volume_twice():
+    sim = with_an_agent([RWO], volume_modes=[RWO, RWX])
+    assert actions_after_a_hang(sim) == KEPT_OFF
+    assert "would attach it to a second node" in sim.incident("n1").status.message
+
+
+def test_a_volume_is_waited_for_if_the_claim_of_the_pod_that_stays_cannot_be_read():
+    def refuse_claims(method, plural, sent):
+        if plural == "persistentvolumeclaims":
+            raise ApiError(403, "forbidden")
+
+    sim = with_an_agent()
+    sim.around_request = refuse_claims
+    assert (actions_after_a_hang(sim), "forbidden" in sim.incident("n1").status.message) == (KEPT_OFF, True)
+
+
+@pytest.mark.parametrize(("disk", "actions"), [("logs", STARTED), ("old-logs", KEPT_OFF), ("s", KEPT_OFF)])
+def test_an_inline_disk_is_matched_by_its_whole_name(disk, actions):
+    sim = with_an_agent()
+    sim.store.patch("pods", "agent", {"spec": {"volumes": [{"gcePersistentDisk": {"pdName": disk}}]}})
+    inline = {"accessModes": [RWO], "csi": {"volumeHandle": "projects/p/zones/z/disks/logs"}}
+    source = {"persistentVolumeName": None, "inlineVolumeSpec": inline}
+    sim.store.patch("volumeattachments", "logs", {"spec": {"source": source}})
+    assert actions_after_a_hang(sim) == actions
 
 
 def test_pods_that_cannot_be_listed_have_not_left():

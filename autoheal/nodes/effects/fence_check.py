@@ -3,13 +3,11 @@
 from dataclasses import replace
 
 from autoheal.clock import Clock
-from autoheal.kube.client import TIMEOUT_SECONDS, Client
-from autoheal.kube.errors import ApiError
-from autoheal.kube.resources import VOLUME_ATTACHMENTS
-from autoheal.nodes.effects import leases, pods
+from autoheal.kube.client import Client
+from autoheal.nodes.effects import leases
 from autoheal.nodes.effects.drivers import Evidence, error_text, retry_after_of
+from autoheal.nodes.effects.leftovers import left_on
 from autoheal.nodes.observe.node import Node, node_ref
-from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 from autoheal.nodes.questions import CheckPower, PowerState
 from autoheal.plugin import Driver, MachineState
 
@@ -17,7 +15,7 @@ from autoheal.plugin import Driver, MachineState
 def check_power(
     question: CheckPower, node: Node, driver: Driver, evidence: Evidence, client: Client, clock: Clock
 ) -> PowerState:
-    left = _left_on(client, node) if node.has_our_taint else None
+    left = left_on(client, node.name) if node.has_our_taint else None
     speaks = leases.kubelet_renews(client, node.name, clock())
     # The driver is asked last, so that its answer is the newest.
     power = _ask(question, node, driver, evidence)
@@ -46,19 +44,3 @@ def _ask(question: CheckPower, node: Node, driver: Driver, evidence: Evidence) -
     if machine.state is MachineState.STOPPED and machine.id != question.machine_id:
         return PowerState(MachineState.UNKNOWN, f"{finding}, which is not machine {question.machine_id}")
     return PowerState(machine.state, finding)
-
-
-def _left_on(client: Client, node: Node) -> tuple[str, ...]:
-    """Name the pods that the taint will remove. Once those are gone, name the attached volumes."""
-    try:
-        found = pods.pods_on(client, node.name, TIMEOUT_SECONDS)
-        if names := pods.removed_by(OUT_OF_SERVICE, found):
-            return tuple(f"pod {name}" for name in names)
-        # The API server cannot select these by node, so they are listed only at the end.
-        return tuple(
-            f"VolumeAttachment {each['metadata']['name']}"
-            for each in client.items(VOLUME_ATTACHMENTS.path())
-            if each["spec"]["nodeName"] == node.name
-        )
-    except ApiError as error:
-        return (f"pods or volumes that cannot be listed ({error})",)
