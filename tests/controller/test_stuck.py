@@ -7,8 +7,8 @@ from autoheal.kube.resources import DEPLOYMENTS, NODES, PODS, Resource
 from autoheal.nodes.observe.marks import OUR_FENCE, SHUTDOWN_TAINT
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 from autoheal.sandbox.workloads import deployment, ready_pods
-from tests.controller.test_ladder import samples
 from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
+from tests.support.metrics import samples
 
 NODE = "workers-1"
 NAMESPACES = Resource("v1", "namespaces")

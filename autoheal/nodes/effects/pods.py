@@ -9,7 +9,6 @@ from autoheal.kube.resources import PODS
 from autoheal.nodes.observe import marks
 from autoheal.nodes.observe.faults import FOREVER, time_or_none
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.observe.taints import Taint
 from autoheal.nodes.questions import HoldingPod, PodHolds
 from autoheal.records.observed import SeenPod
 
@@ -67,17 +66,6 @@ def runs_for_ever(pod: Json) -> bool:
 
 def is_of_daemon_set(pod: Json) -> bool:
     return _controller(pod).startswith("DaemonSet/")
-
-
-def removed_by(taint: Taint, pods: Iterable[Json]) -> list[str]:
-    """Name the unfinished pods that a NoExecute taint removes, at once or after their tolerationSeconds."""
-
-    def stays(pod: Json) -> bool:
-        tolerations = pod["spec"].get("tolerations", ())
-        return taint.is_tolerated(each for each in tolerations if "tolerationSeconds" not in each)
-
-    leaving = (pod["metadata"] for pod in pods if not (is_finished(pod) or stays(pod)))
-    return sorted(f"{each['namespace']}/{each['name']}" for each in leaving)
 
 
 def is_finished(pod: Json) -> bool:
