@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoheal.kube.errors import ApiError, unless_missing
+from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import DEPLOYMENTS, NODES, PODS, Resource
 from autoheal.nodes.observe.marks import OUR_FENCE, SHUTDOWN_TAINT
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
@@ -73,9 +73,14 @@ def test_a_namespace_that_is_being_deleted_is_not_blamed_on_missing_rights(clust
     client.create(NAMESPACES.path(), {"metadata": {"name": "going", "finalizers": ["example.com/never"]}})
     client.delete(NAMESPACES.path("going"))
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "a"}}
-    with pytest.raises(ApiError, match="being terminated") as refused:
-        wait_for(lambda: unless_missing(lambda: client.create(PODS.path("a", "going", "eviction"), eviction)))
-    assert ("NamespaceTerminating" in refused.value.causes, "grant" in str(refused.value)) == (True, False)
+
+    def refusal():
+        with pytest.raises(ApiError) as refused:
+            client.create(PODS.path("a", "going", "eviction"), eviction)
+        return refused.value.status == 403 and refused.value
+
+    error = wait_for(refusal, "the API server to see the deletion")
+    assert ("NamespaceTerminating" in error.causes, "grant" in str(error)) == (True, False)
     client.patch(NAMESPACES.path("going"), {"metadata": {"finalizers": None}})
 
 

@@ -66,7 +66,7 @@ def test_a_url_file_may_be_saved_on_windows_and_rotated(new_inbox):
     send(str(first.url_file), MESSAGE)
     for inbox in (first, second):
         assert [(m["title"], m["message"], m["type"]) for m in inbox.messages] == [
-            tuple(vars(MESSAGE).values())
+            (MESSAGE.title, MESSAGE.body, MESSAGE.type)
         ]
 
 
