@@ -68,7 +68,7 @@ class Apps(Section):
         return bool(listed & {ANY_DESTINATION, server.rstrip("/"), name})
 
 
-def check_sharing(budget: Budget, *, with_nodes: bool, fencing: bool) -> None:
+def check_sharing(budget: Budget, unused: set[str], *, with_nodes: bool) -> None:
     """Check that each loop can afford its actions, whatever the apps have spent."""
     limit, costs = budget.limit_for(0), budget.costs
     share = budget.app_limit(limit)
@@ -78,7 +78,7 @@ def check_sharing(budget: Budget, *, with_nodes: bool, fencing: bool) -> None:
             f"{costs.app_heal} is above the apps' share of {share} points: "
             "lower it, or raise budget.appShare or budget.limit",
         )
-    for key, cost in budget.costs_in_use(fencing=fencing).items():
+    for key, cost in budget.costs_in_use(unused).items():
         if with_nodes and key != "appHeal" and cost > limit - share:
             raise Contradiction(
                 f"budget.costs.{key}",

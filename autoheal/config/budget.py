@@ -11,6 +11,8 @@ SMALLEST_AUTO_LIMIT = 30
 
 
 class Costs(Section):
+    fix: int = Field(default=1, ge=1)
+    """Points for a run of fixJob."""
     fence: int = Field(default=2, ge=1)
     """Points for powering a machine off."""
     reboot: int = Field(default=2, ge=1)
@@ -40,12 +42,12 @@ class Budget(Section):
     """How much of the limit apps may spend."""
     breaker: Breaker = Breaker()
 
-    def costs_in_use(self, *, fencing: bool) -> dict[str, int]:
+    def costs_in_use(self, unused: set[str]) -> dict[str, int]:
         """Return each cost by its key. A step that is switched off need not be affordable."""
-        return self.costs.model_dump(by_alias=True, exclude=set() if fencing else {"fence"})
+        return self.costs.model_dump(by_alias=True, exclude=unused)
 
-    def check_affordable(self, *, fencing: bool) -> None:
-        for key, cost in self.costs_in_use(fencing=fencing).items():
+    def check_affordable(self, unused: set[str]) -> None:
+        for key, cost in self.costs_in_use(unused).items():
             if cost > (limit := self.limit_for(0)):
                 fix = "lower it, or raise budget.limit"
                 raise Contradiction(f"budget.costs.{key}", f"{cost} is above the limit of {limit}: {fix}")

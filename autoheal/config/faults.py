@@ -5,12 +5,14 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, WithJsonSchema, field_validator, model_validator
 
+from autoheal.config.jobs import Template
+from autoheal.config.steps import ApprovedSteps
 from autoheal.config.types import Contradiction, LabelKey, Section, Wait, WaitOrZero, any_case
-from autoheal.durations import format_duration
+from autoheal.durations import Duration, format_duration
 
 _GLOB = r"^([A-Za-z0-9_:/ *?-]|\[!?[A-Za-z0-9-]+\]){1,256}$"
 _OUR_TAINTS = ("node.kubernetes.io/unschedulable", "node.kubernetes.io/out-of-service")
@@ -33,6 +35,10 @@ class Waits(Section):
 
     cordon_after: WaitOrZero = None
     """How long a node must be unhealthy before it is cordoned. Or never."""
+    drain_after: WaitOrZero = None
+    """How long a node must be unhealthy before it is cordoned and its pods are evicted. Or never."""
+    fix_after: WaitOrZero = None
+    """How long a node must be unhealthy before fixJob runs, once. Or never."""
     fence_after: Wait = None
     """How long a node must be NotReady before it is powered off, so that its pods can move. Or never."""
     reboot_after: Wait = timedelta(minutes=15)
@@ -43,7 +49,7 @@ class Waits(Section):
     def check_order(self, prefix: str = "", note: str = "") -> None:
         waits = ((field.alias, getattr(self, name)) for name, field in Waits.model_fields.items())
         for (earlier_key, earlier), (key, wait) in pairwise(each for each in waits if each[1] is not None):
-            if wait <= earlier:
+            if wait < earlier or (wait == earlier and key not in ("drainAfter", "fixAfter")):
                 raise Contradiction(
                     f"{prefix}{key}",
                     f"{format_duration(wait)} is not above {earlier_key} ({format_duration(earlier)})"
@@ -51,12 +57,32 @@ class Waits(Section):
                 )
 
 
-class FaultEntry(Waits):
-    """An entry of `conditions` or `taints`. It takes the waits that it leaves out from its policy."""
+class FaultPolicy(Waits):
+    """The keys that each kind of fault can have of its own."""
+
+    drain_timeout: Duration = timedelta(minutes=2)
+    """How long a drain may take."""
+    let_jobs_finish: bool = False
+    """A drain does not evict the pods that end by themselves, and waits for them."""
+    require_approval: ApprovedSteps = ()
+    """The steps that wait for `autoheal approve`."""
+    fix_job: Template = ""
+    """The CronJob whose Job tries a milder repair, after fixAfter."""
+    collect_job: Template = ""
+    """The CronJob whose Job saves evidence, before the first reboot or replacement."""
+    verify_job: Template = ""
+    """The CronJob whose Job a repaired node must pass before it is uncordoned."""
+
+
+class FaultEntry(FaultPolicy):
+    """An entry of `conditions` or `taints`. It takes the keys that it leaves out from its policy."""
 
     @cached_property
-    def own_waits(self) -> dict[str, timedelta | None]:
-        return {name: getattr(self, name) for name in Waits.model_fields if name in self.model_fields_set}
+    def own_waits(self) -> dict[str, Any]:
+        """Return the waits that it sets, and the other keys of a fault's policy."""
+        return {
+            name: getattr(self, name) for name in FaultPolicy.model_fields if name in self.model_fields_set
+        }
 
     def without(self, waits: set[str]) -> "FaultEntry":
         """Return this entry as if it had left these waits out."""

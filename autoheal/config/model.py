@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from autoheal.config.apps import Apps, check_sharing
 from autoheal.config.budget import Budget
+from autoheal.config.jobs import Jobs
 from autoheal.config.nodes import Nodes
 from autoheal.config.notifications import Notification
 from autoheal.config.types import Contradiction, Period, Section
@@ -39,12 +40,18 @@ class Config(Section):
     retention: Period = timedelta(days=30)
     """How long closed incidents are kept."""
     nodes: Nodes = Nodes()
+    jobs: Jobs = Jobs()
     budget: Budget = Budget()
     apps: Apps = Apps()
     providers: tuple[Provider, ...] = ()
-    """The drivers, in order. With none, autoheal only tracks and reports."""
+    """The drivers, in order. With none, and no Job, autoheal only tracks and reports."""
     notifications: tuple[Notification, ...] = ()
     """The receivers of notifications, and the events that each one gets."""
+
+    @property
+    def repairs_nodes(self) -> bool:
+        """Tell whether it has a means of repair. Otherwise it only tracks, and may not patch a Node."""
+        return bool(self.providers or self.nodes.job_templates)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -52,9 +59,14 @@ class Config(Section):
             raise Contradiction("leaseDuration", "must be at least 1s")
         if any(each.flap_window and each.flap_window > self.retention for each in self.nodes.policies):
             raise Contradiction("retention", "is shorter than flapWindow, which needs it: raise it")
-        self.budget.check_affordable(fencing=self.nodes.fencing)
+        limits = (each.repeat_limit for each in self.nodes.policies)
+        if any(each.repairs and each.within > self.retention for each in limits):
+            raise Contradiction("retention", "is shorter than repeatLimit.within, which needs it: raise it")
+        fixing = any("fixJob" in keys for keys in self.nodes.job_templates.values())
+        unused = {key for key, is_used in (("fix", fixing), ("fence", self.nodes.fencing)) if not is_used}
+        self.budget.check_affordable(unused)
         if self.apps.enabled:
-            check_sharing(self.budget, with_nodes=self.nodes.enabled, fencing=self.nodes.fencing)
+            check_sharing(self.budget, unused, with_nodes=self.nodes.enabled)
         labels = [provider.label for provider in self.providers]
         for index, label in enumerate(labels):
             if label in labels[:index]:

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from autoheal.config.faults import Condition, FaultEntry, FaultTaint, Waits
+from autoheal.config.faults import Condition, FaultEntry, FaultPolicy, FaultTaint, Waits
 from autoheal.config.gates import Gate
 from autoheal.config.selector import Selector
-from autoheal.config.steps import MachineSteps
 from autoheal.config.types import (
+    Contradiction,
     CountOrShare,
     LabelSelector,
     Period,
@@ -34,7 +34,14 @@ SHORTEST_LAST_BOOT = timedelta(minutes=15)  # with no replacement to come, nothi
 _ENTRY_LISTS = ("conditions", "taints")
 
 
-class Policy(Waits):
+class RepeatLimit(Section):
+    repairs: int = Field(default=0, ge=0, le=100)
+    """The most fixes and reboots of one node. If it needs one more, it is quarantined. 0 is no limit."""
+    within: Period = timedelta(days=30)
+    """The time over which they are counted."""
+
+
+class Policy(FaultPolicy):
     """The keys that an override can set."""
 
     boot_timeout: PeriodOrAuto = None
@@ -47,8 +54,6 @@ class Policy(Waits):
     """How long a node must stay healthy after an action before its incident closes."""
     replace_timeout: Period = timedelta(minutes=20)
     """How long a replacement has to join."""
-    drain_timeout: Duration = timedelta(minutes=2)
-    """How long a drain may take."""
     force_drain: bool = False
     """Act on a node that is Ready but faulty even if its drain ran out of time."""
     conditions: tuple[Condition, ...] = ()
@@ -59,8 +64,7 @@ class Policy(Waits):
     """Recurring times in which steps are denied or allowed."""
     gates: tuple[Gate, ...] = ()
     """Prometheus queries that hold steps."""
-    require_approval: MachineSteps = ()
-    """The steps that wait for `autoheal approve`."""
+    repeat_limit: RepeatLimit = RepeatLimit()
     escalate_after: Period = timedelta(minutes=30)
     """How long a repair may be held with no end, and at no operator's wish, before a person is told."""
     max_pod_hold: WaitOrZero = None
@@ -106,6 +110,9 @@ class Policy(Waits):
         """Return this policy with the waits of one of its entries."""
         return self._by_entry[entry.name] if entry.own_waits else self
 
+    def for_entry_named(self, name: str) -> "Policy":
+        return self._by_entry.get(name, self)
+
     @property
     def variants(self) -> tuple["Policy", ...]:
         """Return this policy with each set of waits that a fault can bring."""
@@ -114,10 +121,6 @@ class Policy(Waits):
     @cached_property
     def may_fence(self) -> bool:
         return any(each.fence_after for each in self.variants)
-
-    @cached_property
-    def may_cordon(self) -> bool:
-        return any(each.cordon_after is not None for each in self.variants)
 
     @cached_property
     def has_own_clocks(self) -> bool:
@@ -204,6 +207,17 @@ class Nodes(Policy):
         return any(each.may_fence for each in self.policies)
 
     @cached_property
+    def job_templates(self) -> dict[str, list[str]]:
+        """Map the name of each CronJob that a step may use to the keys that name it."""
+        found: dict[str, set[str]] = {}
+        for each in (variant for policy in self.policies for variant in policy.variants):
+            fix_job = "" if each.fix_after is None else each.fix_job
+            named = {"fixJob": fix_job, "collectJob": each.collect_job, "verifyJob": each.verify_job}
+            for key in filter(named.get, named):
+                found.setdefault(named[key], set()).add(key)
+        return {name: sorted(keys) for name, keys in sorted(found.items())}
+
+    @cached_property
     def all_gates(self) -> tuple[Gate, ...]:
         return tuple(dict.fromkeys(gate for policy in self.policies for gate in policy.gates))
 
@@ -214,8 +228,14 @@ class Nodes(Policy):
 
 def _check_waits(policy: Policy, prefix: str, given: set[str]) -> None:
     """Check the order of a policy's waits, and of each entry's. `given` are the keys that it sets."""
-    policy.check_order(prefix)
+    _check_variant(policy, prefix)
     for key in _ENTRY_LISTS:
         for index, entry in enumerate(getattr(policy, key)):
             where, note = (prefix, "") if key in given else ("", f" with the waits of {prefix.rstrip('.')}")
-            policy.for_entry(entry).check_order(f"{where}{key}[{index}].", note)
+            _check_variant(policy.for_entry(entry), f"{where}{key}[{index}].", note)
+
+
+def _check_variant(policy: Policy, prefix: str, note: str = "") -> None:
+    policy.check_order(prefix, note)
+    if policy.fix_after is not None and not policy.fix_job:
+        raise Contradiction(f"{prefix}fixJob", f"is missing{note}: name a CronJob, or set fixAfter to never")

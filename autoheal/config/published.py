@@ -8,7 +8,7 @@ from autoheal.config.model import Config
 MAX_BYTES = 32_000  # the Lease is written every few seconds
 # Only keys that are named here are copied, so that a secret in a new key stays private.
 _PUBLIC: dict[str, Any] = {
-    **dict.fromkeys(("enabled", "dry_run", "retention", "nodes", "budget"), True),
+    **dict.fromkeys(("enabled", "dry_run", "retention", "nodes", "jobs", "budget"), True),
     "providers": {"__all__": {"driver", "name"}},
 }
 _PUBLIC_IN_GATE = ("name", "query", "nodeLabel", "steps")

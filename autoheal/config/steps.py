@@ -6,9 +6,9 @@ from pydantic import Field
 
 from autoheal.config.types import any_case
 
-_Step = Literal["Cordon", "Fence", "Reboot", "Replace"]
-_MachineStep = Literal["Fence", "Reboot", "Replace"]
+_Step = Literal["Cordon", "Drain", "Fix", "Fence", "Reboot", "Replace"]
+_ApprovedStep = Literal["Drain", "Fix", "Fence", "Reboot", "Replace"]
 ALL_STEPS: tuple[_Step, ...] = get_args(_Step)
 
 Steps = Annotated[tuple[Annotated[_Step, any_case(*ALL_STEPS)], ...], Field(min_length=1)]
-MachineSteps = tuple[Annotated[_MachineStep, any_case(*ALL_STEPS)], ...]
+ApprovedSteps = tuple[Annotated[_ApprovedStep, any_case(*ALL_STEPS)], ...]

@@ -44,7 +44,7 @@ from autoheal.records.budget import Loop
 from autoheal.records.holds import Hold, Reason
 from autoheal.records.incident import Attempt, NodeIncident
 from autoheal.records.observed import SeenCondition, SeenPod
-from autoheal.records.progress import DRAIN
+from autoheal.records.progress import EVICTIONS
 
 
 class ActionView(View):
@@ -290,5 +290,5 @@ def _affected(incident: NodeIncident, around: Surroundings) -> tuple[AffectedApp
 
 def recorded_pods(incident: NodeIncident) -> list[SeenPod]:
     status = incident.status
-    before_drain = status.progress(DRAIN).pods
+    before_drain = status.progress(EVICTIONS).pods
     return [*before_drain, *(pod for attempt in status.actions for pod in attempt.pods)]

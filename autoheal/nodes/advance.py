@@ -1,11 +1,11 @@
 """The third stage: turns an assessment into one move."""
 
 from autoheal.nodes.assess import Assessment, Declined, NextStep, NoStep
-from autoheal.nodes.holds import approval, daily_limit
+from autoheal.nodes.holds import approval, daily_limit, repeats
 from autoheal.nodes.observe.facts import Facts, News
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.steps import calls, lifecycle
-from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move, Undecided, Waiting
+from autoheal.nodes.steps import calls, jobs, lifecycle
+from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move, Stabilizing, Undecided, Waiting
 from autoheal.records.holds import Hold, Reason
 
 
@@ -14,11 +14,7 @@ def advance(facts: Facts, assessment: Assessment) -> Move:
         move = lifecycle.call_off(facts) + Move(assessment.verdict, look_at=assessment.look_at)
         if isinstance(assessment.verdict, Failed):
             return move + calls.count_failure(facts.after(move.progress), assessment.verdict)
-        return (
-            move + calls.count_success(facts, assessment.verdict)
-            if isinstance(assessment.verdict, Ended)
-            else move
-        )
+        return move + _end(facts, assessment.verdict) if isinstance(assessment.verdict, Ended) else move
     if isinstance(assessment, Declined):
         declined = News(
             "RepairDeclined", f"{assessment.request.summary} That was declined: {assessment.cause}"
@@ -28,6 +24,12 @@ def advance(facts: Facts, assessment: Assessment) -> Move:
     return Move(needs=assessment.needs, look_at=assessment.look_at) + _toward_step(
         facts, facts.node, assessment
     )
+
+
+def _end(facts: Facts, ended: Ended) -> Move:
+    """Close the incident, once no Job of its own can outlive it."""
+    move, must_wait = jobs.end_all(facts)
+    return move + (Move(Stabilizing(ended.message)) if must_wait else calls.count_success(facts, ended))
 
 
 def _toward_step(facts: Facts, node: Node, step: NextStep) -> Move:
@@ -56,10 +58,15 @@ def _toward_step(facts: Facts, node: Node, step: NextStep) -> Move:
 
 def _ask_a_person(facts: Facts, node: Node, step: NextStep, hold: Hold) -> Move:
     """Send for a person, if only one can end this hold, and the fault has been watched long enough."""
-    if hold.reason not in (Reason.AWAITING_APPROVAL, Reason.POOL_STOPPED):
+    if (
+        hold.reason not in (Reason.AWAITING_APPROVAL, Reason.POOL_STOPPED, Reason.QUARANTINED)
+        or hold.is_final
+    ):
         return NO_MOVE
     if facts.now < step.believed_at:
         return Move(look_at=(step.believed_at,))
+    if hold.reason is Reason.QUARANTINED:
+        return repeats.begin_quarantine(facts, step.proposal)
     if hold.reason is Reason.POOL_STOPPED:
         return daily_limit.stop_pool(facts, node, hold)
     return Move(news=(approval.request(facts, step.proposal, hold),))

@@ -10,13 +10,14 @@ from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.observations import Observation
 from autoheal.nodes.questions import Describe, ListWorkloads, Need
-from autoheal.nodes.steps import evacuation, ladder
+from autoheal.nodes.steps import evacuation, jobs, ladder
 from autoheal.nodes.steps.base import Proposal
 from autoheal.nodes.steps.moves import Ended, Failed, Stabilizing, Verdict, Working
-from autoheal.records.actions import Action
+from autoheal.records.actions import MACHINE_ACTIONS, REPAIRS, Action
 from autoheal.records.base import show_duration, show_time
 from autoheal.records.holds import Hold, Reason
 from autoheal.records.incident import Phase, Repair
+from autoheal.records.progress import COLLECT
 
 REQUEST_EXPIRES_AFTER = timedelta(minutes=10)  # an old `autoheal repair` must not surprise anyone later
 
@@ -91,7 +92,7 @@ def _past_the_ladder(facts: Facts, of_steps: Verdict | None) -> NoStep | None:
         return NoStep(Ended(Phase.GONE, f"A scale-down has removed its machine. {left}"))
     if status.healthy_since and facts.node.deleting:
         return NoStep(Ended(Phase.GONE, "Someone else is deleting the Node."))
-    if status.healthy_since:
+    if status.healthy_since and not (facts.incident.quarantine and not facts.switched_off):
         if facts.now >= (stable_at := stopwatch.stable_at(status, facts.policy, status.healthy_since)):
             return NoStep(_recovered(facts))
         message = f"Healthy: the incident closes at {show_time(stable_at)} if the node stays healthy."
@@ -109,12 +110,19 @@ def _past_the_ladder(facts: Facts, of_steps: Verdict | None) -> NoStep | None:
 
 def _recovered(facts: Facts) -> Ended:
     status = facts.status
-    reboot = None if facts.dry_run else status.requested(Action.REBOOT)
+    repairs = [it for it in status.actions if it.action in REPAIRS and it.not_refused and not facts.dry_run]
+    repair = repairs[-1] if repairs else None
     down = show_duration((status.healthy_since or facts.now) - status.unhealthy_since)
     was_off = status.progress(Action.FENCE).seen_off_at
-    how = "after a reboot" if reboot else "after someone else started it" if was_off else "by itself"
+    how = (
+        f"after a {repair.action.noun}"
+        if repair
+        else "after someone else started it"
+        if was_off
+        else "by itself"
+    )
     return Ended(
-        Phase.RECOVERED, f"Recovered {how}, in {down}.", success_of=None if status.failure else reboot
+        Phase.RECOVERED, f"Recovered {how}, in {down}.", success_of=None if status.failure else repair
     )
 
 
@@ -203,7 +211,9 @@ def _early_needs(facts: Facts, node: Node, proposal: Proposal) -> tuple[Need, ..
         in_outage and (facts.policy.stopped_machines == "Hold" or node.is_shut_down)
     )
     # An old description must not keep the node unfenced, or its machine off.
-    fence_waits = fencer and (fencer.error or fencer.refusal) and not status.acted
+    fence_waits = (
+        fencer and (fencer.error or fencer.refusal) and not any(map(status.requested, MACHINE_ACTIONS))
+    )
     may_be_off = evacuation.describe_left_off(status) and not status.is_fencing and facts.now >= proposal.due
     if may_be_parked or fence_waits or may_be_off:
         return (Need(Describe(), since, facts.backoff),)
@@ -232,7 +242,9 @@ def _needs_of_step(facts: Facts, observed: Observation, proposal: Proposal) -> t
 
 def _assess_request(facts: Facts, request: Repair) -> Declined | NextStep:
     node, step = facts.node, ladder.STEPS[request.action]
-    expires_at = request.at + REQUEST_EXPIRES_AFTER + facts.policy.drain_timeout
+    collection = facts.status.progress(COLLECT)
+    collected_at = collection.ended_at or jobs.deadline(collection) or request.at
+    expires_at = max(request.at + facts.courses[0].waits.drain_timeout, collected_at) + REQUEST_EXPIRES_AFTER
     if facts.switched_off or facts.config.dry_run:
         return Declined(request, facts.switched_off or "The config has dryRun: true.")
     if facts.now >= expires_at:

@@ -13,7 +13,7 @@ from autoheal.nodes.decide import Decision, decide
 from autoheal.nodes.effects.executor import RETRY_AFTER_ERROR, Executor
 from autoheal.nodes.effects.gates import GatePoller
 from autoheal.nodes.effects.patcher import NodePatcher
-from autoheal.nodes.holds import quorum
+from autoheal.nodes.holds import quorum, repeats
 from autoheal.nodes.observe import own_marks, scaled_down
 from autoheal.nodes.observe.observations import Observations
 from autoheal.nodes.observe.snapshot import NodeSnapshot
@@ -81,7 +81,13 @@ class NodeController(Controller[NodeIncident]):
         routine = list(filter(None, decisions))
         self._undo_stray_marks(snapshot)
         room = min(PER_SECOND, sum(not each.is_open for each in routine))
-        self._prune(snapshot, room, needed=quorum.incidents_to_keep(snapshot) | self._of_leftovers)
+        self._prune(
+            snapshot,
+            room,
+            needed=quorum.incidents_to_keep(snapshot)
+            | repeats.incidents_to_keep(snapshot)
+            | self._of_leftovers,
+        )
         for incident in routine:
             lane = Lane.ROUTINE if incident.is_open else Lane.CLOSE
             if self._writes.allows(lane, incident.name):

@@ -25,7 +25,7 @@ from autoheal.nodes.questions import Answers, Job
 from autoheal.nodes.steps import calls, ladder, lifecycle
 from autoheal.nodes.steps.moves import Ended, Move
 from autoheal.records.budget import Account
-from autoheal.records.holds import internal_error
+from autoheal.records.holds import Hold, internal_error
 from autoheal.records.incident import IncidentStatus, NodeIncident
 
 
@@ -84,7 +84,7 @@ def look(cluster: NodeSnapshot, incident: NodeIncident, account: Account, answer
 
 def _decide_open(stored: NodeIncident, facts: Facts, followed: Move, assessment: Assessment) -> Decision:
     move = replace(followed, verdict=None) + advance(facts, assessment)
-    facts = facts.after(move.progress, move.account)
+    facts = _with_end_of_ladder(facts.after(move.progress, move.account), move)
     step = assessment if isinstance(assessment, NextStep) else None
     marking = mark(facts, move, has_step_left=not step or bool(step.shown.step) or facts.now < step.shown.due)
     facts, verdict, answers = facts.after(marking.progress), move.verdict, facts.answers
@@ -116,6 +116,20 @@ def _decide_open(stored: NodeIncident, facts: Facts, followed: Move, assessment:
         requeue_at=soonest((*move.look_at, *marking.look_at, *escalation.look_at, ask_at), facts.now),
         assessment=assessment,
     )
+
+
+def _with_end_of_ladder(facts: Facts, move: Move) -> Facts:
+    """Note since when no step is left. Other holds may hide that, so only a step or a recovery ends it."""
+    watches, verdict = facts.status.stopwatches, move.verdict
+    if isinstance(verdict, Hold) and verdict.is_final:
+        since: datetime | None = watches.no_step_since or facts.now
+    else:
+        is_back = facts.status.healthy_since and not facts.is_kept_out
+        since = None if facts.status.preparing or is_back else watches.no_step_since
+    if since == watches.no_step_since:
+        return facts
+    status = facts.status.replace(stopwatches=watches.replace(no_step_since=since))
+    return replace(facts, incident=facts.incident.replace(status=status))
 
 
 def _with_internal_error(incident: NodeIncident, error: Exception, now: datetime) -> IncidentStatus:

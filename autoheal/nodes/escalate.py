@@ -124,14 +124,18 @@ def _stopped(facts: Facts) -> Stopwatch:
 
 
 def _manual_action(incident: NodeIncident, wait: Wait) -> News:
-    """Return the entry for a wait. It is made once for each reason, and again after a fault was cured."""
+    """Return the entry for a wait. It is made once for each reason, and again after a cure or a resume."""
     has_command = "`autoheal " in wait.message or "`kubectl " in wait.message
     remedy = (
         "" if has_command else _REMEDIES.get(wait.reason, "`autoheal explain {}` shows what can be done.")
     )
     cause = wait.message.removesuffix(" Manual action is needed.").rstrip(".") + "."
     parts = (cause, evacuation.describe_left_off(incident.status), remedy.format(incident.target))
-    since = incident.status.stopwatches.last_cure_at or incident.status.opened_at
+    since = max(
+        filter(
+            None, (incident.status.opened_at, incident.status.stopwatches.last_cure_at, incident.resumed_at)
+        )
+    )
     once = f"{MANUAL_ACTION_NEEDED}/{wait.reason}/{format_time(since)}"
     return News(MANUAL_ACTION_NEEDED, " ".join(filter(None, parts)), once, str(wait.reason))
 

@@ -13,10 +13,10 @@ from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.own_marks import NO_MARKS, Cordon, OwnMarks, Patch, patch_for
 from autoheal.nodes.steps.base import Step
-from autoheal.nodes.steps.ladder import DRIVER_STEPS, LADDER
+from autoheal.nodes.steps.ladder import CALL_STEPS, LADDER
 from autoheal.nodes.steps.moves import Ended, Move
-from autoheal.records.actions import Action
-from autoheal.records.progress import NOT_BEGUN, OutOfService, Progress
+from autoheal.records.actions import REPAIRS, Action
+from autoheal.records.progress import NOT_BEGUN, QUARANTINE, VERIFY, OutOfService, Progress
 
 
 class Marking(NamedTuple):
@@ -31,21 +31,25 @@ def mark(facts: Facts, move: Move, *, has_step_left: bool) -> Marking:
     node, status, awaits_replacement = facts.node, facts.status, facts.incident.awaits_replacement
     if isinstance(move.verdict, Ended):
         # A cordon that must outlast its incident becomes a person's.
-        must_stay = facts.incident.spec.dismissal and (awaits_replacement or facts.is_frozen)
+        must_stay = facts.incident.spec.dismissal and (
+            awaits_replacement or facts.is_frozen or facts.is_kept_out
+        )
         wanted = NO_MARKS._replace(cordon=Cordon.HANDED_OVER) if must_stay else NO_MARKS
         return Marking(status.out_of_service, patch_for(node, wanted) if node and not facts.dry_run else None)
     back_at, lacks_slot = _back_at(facts), False
     record = _with_steps(facts, move, is_back=back_at is not None and facts.now >= back_at)
-    is_kept = bool(
-        node and (facts.is_frozen or node.other_tool or facts.others_fence)
-    )  # they may rely on the cordon
+    record = _with_doubt(facts, record)
+    # Others may rely on the cordon.
+    is_kept = bool(node and (facts.is_frozen or node.other_tool or facts.others_fence))
+    has_no_step = status.stopwatches.no_step_since is not None
+    record = record.replace(takes_slot=False) if record and has_no_step else record
     if (
         node
         and record
         and record.steps
         and not record.takes_slot
         and _needs_slot(facts, node)
-        and not is_kept
+        and not (is_kept or has_no_step or facts.is_kept_out)
     ):
         lacks_slot = limits.max_disrupted(facts, node) is not None
         record = record.replace(steps=()) if lacks_slot else record.replace(takes_slot=True)
@@ -58,18 +62,20 @@ def mark(facts: Facts, move: Move, *, has_step_left: bool) -> Marking:
         if record
         else ()
     )
-    again = {Action.CORDON.value: NOT_BEGUN} if lacks_slot else {}
+    again = dict.fromkeys((Action.CORDON.value, Action.DRAIN.value), NOT_BEGUN) if lacks_slot else {}
     if node is None or facts.dry_run:
         return Marking(record, None, look_at, again)
     if facts.switched_off and not awaits_replacement:
         return Marking(record and record.replace(steps=()), patch_for(node, NO_MARKS))
-    is_new = record and status.preparing in record.steps
+    is_new = (record and status.preparing in record.steps) or (facts.is_kept_out and not facts.is_frozen)
+    is_being_saved = bool(facts.owed_test and not awaits_replacement)
     stays = node.cordoned_by_us and (is_kept or (record and record.steps))
     wanted = OwnMarks(
         facts.incident.name,
         cordon=Cordon.ON if is_new or stays else Cordon.OFF,
         fence=status.is_fencing and (node.has_our_taint or move.sets_taint),
-        guard=has_step_left and _is_between_steps(facts),
+        guard=is_being_saved or (has_step_left and _is_between_steps(facts)),
+        disruption_guard=is_being_saved,
         power_off=status.stopped_by_us or (status.preparing is Action.FENCE and not facts.machine_is_off),
     )
     return Marking(record, patch_for(node, wanted), look_at, again)
@@ -80,7 +86,7 @@ def _with_steps(facts: Facts, move: Move, *, is_back: bool) -> OutOfService | No
     record, node, status = facts.status.out_of_service, facts.node, facts.status
     steps = []
     for step in LADDER:
-        if node and step.action is move.carrying_out and step.needs_cordon(node):
+        if node and step.action is move.takes_out:
             record = record or OutOfService(since=facts.now)
             record = record.replace(takes_slot=record.takes_slot or node.ready == "True")
         elif not (record and step.action in record.steps):
@@ -90,6 +96,14 @@ def _with_steps(facts: Facts, move: Move, *, is_back: bool) -> OutOfService | No
         ):
             steps.append(step.action.value)
     return record and record.replace(steps=tuple(steps))
+
+
+def _with_doubt(facts: Facts, record: OutOfService | None) -> OutOfService | None:
+    """Keep a node out that is quarantined or has yet to pass its test."""
+    if not (facts.is_kept_out and facts.node):
+        return record
+    record = record or OutOfService(since=facts.now, takes_slot=facts.node.ready == "True")
+    return record.replace(steps=(*record.steps, QUARANTINE if facts.incident.quarantine else VERIFY))
 
 
 def _is_spent(facts: Facts, step: Step) -> bool:
@@ -111,9 +125,7 @@ def _back_at(facts: Facts) -> datetime | None:
         )
     if facts.node is None:
         return status.successor.healthy_since if status.successor else None
-    is_going_down = facts.call_in_flight or any(
-        status.progress(it.action).is_running for it in LADDER if it.starts_machine
-    )
+    is_going_down = facts.call_in_flight or any(status.progress(it).is_running for it in REPAIRS)
     is_doomed = facts.incident.awaits_replacement and not status.successor
     return (
         None
@@ -130,7 +142,7 @@ def _needs_slot(facts: Facts, node: Node) -> bool:
 def _is_between_steps(facts: Facts) -> bool:
     """Tell whether we are trying to save this machine. Once we are not, its removal would be a help."""
     status = facts.status
-    called = [DRIVER_STEPS[each.action] for each in status.actions if each.not_refused]
-    begun = [*called, DRIVER_STEPS[status.preparing]] if status.preparing in DRIVER_STEPS else called
+    called = [CALL_STEPS[each.action] for each in status.actions if each.not_refused]
+    begun = [*called, CALL_STEPS[status.preparing]] if status.preparing in CALL_STEPS else called
     is_given_up = status.failure or any(step.destroys_machine for step in called)
     return any(not step.destroys_machine for step in begun) and not is_given_up

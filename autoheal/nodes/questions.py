@@ -15,6 +15,7 @@ from autoheal.records.actions import Action
 from autoheal.records.holds import Hold
 from autoheal.records.incident import Outcome
 from autoheal.records.observed import SeenPod
+from autoheal.records.progress import JobOutcome, JobRun
 
 A = TypeVar("A")
 
@@ -200,6 +201,44 @@ class Evict(Question[Evicted]):
     needs_cordon: ClassVar = True
     passes_holds: bool
     began_at: datetime | None  # when this drain's first try ended
+    timeout: timedelta
+    lets_jobs_finish: bool
+    jobs_namespace: str  # where the pods of our own Jobs are, which it leaves alone
+
+
+# About a Job that is made from a template of the user's.
+
+
+@dataclass(frozen=True)
+class JobState:
+    name: str
+    exists: bool = False
+    deadline_seconds: int | None = None
+    has_started: bool = False
+    outcome: JobOutcome | None = None
+    message: str = ""
+    error: str = ""  # why nothing is known
+    is_of_deletion: bool = False
+
+
+@dataclass(frozen=True)
+class CheckJob(Question[JobState]):
+    """How far has this Job come? It is first made, or deleted, if that is asked for."""
+
+    needs_cordon: ClassVar = True
+    run: JobRun
+    makes: bool = False
+    deletes: bool = False
+
+
+# An incident keeps one answer of each kind, and may have a Job of each of these.
+class CheckFix(CheckJob): ...
+
+
+class CheckCollection(CheckJob): ...
+
+
+class CheckTest(CheckJob): ...
 
 
 # About the cluster. All nodes of a gate share its answer, so no incident asks for it.
@@ -235,6 +274,9 @@ class Call:
     refills: bool
     pool_size: int | None  # set if the call counts toward maxReplacementsPerDay
     remark: str  # for the timeline
+    fault: str = ""
+    entry: str = ""
+    job: JobRun | None = None  # then this Job is made, and no driver is asked
 
 
 Job = Ask | Call

@@ -11,7 +11,7 @@ from autoheal.nodes.observe import outage
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.snapshot import NodeSnapshot
-from autoheal.nodes.steps.base import DriverStep, Step
+from autoheal.nodes.steps.base import CallStep, Step
 from autoheal.records.actions import Action
 from autoheal.records.holds import Hold, Reason
 from autoheal.records.progress import OutOfService, Progress
@@ -59,7 +59,7 @@ def _plan_one(coming: Forecast, node: Node) -> Planned:
 
 def _assume_begun(facts: Facts, node: Node, step: Step) -> None:
     """Take the slot and the points of a step that would begin now, which leaves less for those after it."""
-    if isinstance(step, DriverStep) and (claim := step.next_claim(facts)).points:
+    if isinstance(step, CallStep) and (claim := step.next_claim(facts)).points:
         account = breaker.begin_trial(facts.account, claim.loop, claim.incident, facts.now)
         # Only the total is kept, because a ledger of thousands of charges would make a large plan slow.
         spent = account.spent.replace(nodes=account.spent.nodes + claim.points)

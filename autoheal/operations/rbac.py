@@ -32,8 +32,12 @@ class Permission:
 def needed_permissions(config: Config, namespace: str) -> frozenset[Permission]:
     """List the permissions. `enabled` is ignored: when off, autoheal still undoes marks and ends repairs."""
     permissions = _always(namespace)
-    if config.providers:
+    if config.repairs_nodes:
         permissions |= _node_repair(config.dry_run)
+    if config.nodes.job_templates:
+        permissions |= _to("get", "batch", "cronjobs", config.jobs.namespace)
+        verbs = "get list delete" if config.dry_run else "get list create delete"  # it ends a real run's Jobs
+        permissions |= _to(verbs, "batch", "jobs", config.jobs.namespace)
     if _may_replace(config):
         permissions |= _to("delete", "", "nodes")
     if config.providers and config.nodes.fencing and not config.dry_run:

@@ -6,6 +6,8 @@ from enum import StrEnum
 class Action(StrEnum):
     # In the order of the ladder.
     CORDON = "Cordon"
+    DRAIN = "Drain"
+    FIX = "Fix"
     FENCE = "Fence"
     REBOOT = "Reboot"
     REPLACE = "Replace"
@@ -16,8 +18,10 @@ class Action(StrEnum):
 
     @property
     def verb(self) -> str:
-        """Return what the driver is asked to do to the machine."""
+        """Return what is done to the machine."""
         return "power off" if self is Action.FENCE else self.lower()
 
 
 MACHINE_ACTIONS = (Action.FENCE, Action.REBOOT, Action.REPLACE)  # those that a driver carries out
+CALLED_ACTIONS = (Action.FIX, *MACHINE_ACTIONS)  # those that are paid for, and logged as calls
+REPAIRS = (Action.FIX, Action.REBOOT)  # those that are meant to bring the same machine back

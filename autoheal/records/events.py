@@ -7,7 +7,7 @@ step follow from its `Action`, so a new step needs no entry.
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from autoheal.records.actions import MACHINE_ACTIONS, Action
+from autoheal.records.actions import CALLED_ACTIONS, Action
 
 MANUAL_ACTION_NEEDED = "ManualActionNeeded"
 
@@ -48,6 +48,8 @@ _BY_DEFAULT = (
     Event("RepairFailed", "The repair of {} failed", "failure", state="failed"),
     Event(MANUAL_ACTION_NEEDED, "The repair of {} is stuck, and needs a person", "failure", mark="asked"),
     Event("FenceFailed", "{} could not be fenced", "failure"),
+    Event("NodeQuarantined", "{} is quarantined", "warning", is_action=True, state="held", mark="quarantine"),
+    Event("JobNotMade", "A Job for {} cannot be made", "warning"),
     Event("MachineLeftOff", "The machine of {} may still be powered off", "warning"),
     Event("AwaitingApproval", "The repair of {} needs an approval", "warning", mark="asked"),
     Event(
@@ -66,7 +68,9 @@ _BY_DEFAULT = (
 _IF_CHOSEN = (
     _request(Action.FENCE, headline="Fencing {}"),
     _request(Action.REBOOT, headline="Rebooting {}", effect="Hard-reset"),
-    *(_request(it) for it in MACHINE_ACTIONS if it not in (Action.FENCE, Action.REBOOT, Action.REPLACE)),
+    _request(Action.FIX, headline="Trying a fix on {}"),
+    Event("JobFailed", "A Job for {} did not succeed", "warning"),
+    Event("NodeDrained", "{} was drained", is_action=True, state="unhealthy", mark="drain"),
     Event("NodeCordoned", "{} was cordoned", is_action=True, state="unhealthy", mark="cordon"),
     Event("Held", "The repair of {} is held", "warning", state="held"),
     Event("NodeRecovered", "{} has recovered", "success", good_news=True),
@@ -77,7 +81,7 @@ _IF_CHOSEN = (
     Event("DryRun", "Dry run: nothing was done to {}"),  # on no timeline: it stands for a dry run's actions
 )
 _OTHERS = (
-    *(Event(f"{action}Accepted", good_news=True) for action in MACHINE_ACTIONS),
+    *(Event(f"{action}Accepted", good_news=True) for action in CALLED_ACTIONS),
     Event("AppHealed", good_news=True, state="acting", mark="heal"),
     Event("AppProbation", good_news=True, state="acting", flag="ended"),
     Event("AppRecovered", good_news=True),
@@ -88,6 +92,8 @@ _OTHERS = (
     Event("Draining", state="acting"),
     Event("HealRequested", good_news=True, state="acting"),
     Event("HealWithdrawn", good_news=True),
+    Event("JobStarted", good_news=True, mark="job"),
+    Event("JobSucceeded", good_news=True),
     Event("NodeEvacuated", good_news=True),
     Event("NodeHealthy", good_news=True, state="stabilizing"),
     Event("NodeRelapsed", state="unhealthy"),

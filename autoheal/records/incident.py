@@ -11,12 +11,22 @@ from autoheal.records.actions import Action
 from autoheal.records.base import Entry, Json, Model, Record, Signed, Time, format_time, incident_stand_in
 from autoheal.records.migration import migrated
 from autoheal.records.observed import KnownMachine, Others, SeenCondition, SeenPod, Stopwatches
-from autoheal.records.progress import NOT_BEGUN, Failure, OutOfService, Progress, Successor
+from autoheal.records.progress import (
+    NOT_BEGUN,
+    QUARANTINE,
+    Failure,
+    OutOfService,
+    Progress,
+    Quarantine,
+    Successor,
+)
 
 
 class Phase(StrEnum):
     WAITING = "Waiting"
     HELD = "Held"
+    DRAINING = "Draining"
+    FIXING = "Fixing"
     FENCING = "Fencing"
     REBOOTING = "Rebooting"
     REPLACING = "Replacing"
@@ -70,6 +80,10 @@ class Dismissal(Signed):
     at: Time
 
 
+class Resumption(Signed):
+    at: Time
+
+
 class Approval(Signed):
     action: Action
     at: Time
@@ -89,12 +103,14 @@ class IncidentSpec(Model):
     """Set by `autoheal repair`."""
     dismissal: Dismissal | None = None
     """Set by `autoheal dismiss`."""
+    resumption: Resumption | None = None
+    """Set by `autoheal resume`, to end a quarantine or to run the test again."""
     approvals: tuple[Approval, ...] = ()
     """Added to by `autoheal approve`."""
 
 
 class Attempt(Model):
-    """One call to a driver."""
+    """One call to a driver, or the making of a fix's Job."""
 
     action: Action
     request_id: str
@@ -109,6 +125,9 @@ class Attempt(Model):
     retry_at: Time | None = None
     """Set on a refusal that is worth another try."""
     manual: bool = False
+    fault: str = ""
+    entry: str = ""
+    """The config's entry whose keys applied to that fault, if one did."""
     cordoned: bool = False
     healthy_seconds: float = 0
     """How much time the node's stopwatch had left out by then."""
@@ -309,6 +328,16 @@ class NodeIncident(Record):
             status.successor or not status.failure or status.progress(Action.REPLACE).is_being_removed
         )
         return bool(requested and not self.spec.dry_run and may_still_come)
+
+    @property
+    def resumed_at(self) -> datetime | None:
+        return self.spec.resumption.at if self.spec.resumption else None
+
+    @property
+    def quarantine(self) -> Quarantine | None:
+        """Return the quarantine that is in force. A dry run only records one, as nobody could end it."""
+        found = self.status.progress(QUARANTINE).quarantine
+        return found if found and found.last_resumed_at == self.resumed_at and not self.spec.dry_run else None
 
     @property
     def ended_by_itself(self) -> bool:

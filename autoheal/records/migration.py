@@ -101,9 +101,13 @@ def _move_steps(status: Json, spec: Json) -> None:
         steps.setdefault(preparation["action"], {})["preparingSince"] = preparation["since"]
     if began_at := preparation.get("drainBeganAt"):
         is_blocked = status.get("reason") == "DrainBlocked"
-        steps["Drain"] = {"startedAt": began_at, "pods": preparation.get("pods", ()), "isBlocked": is_blocked}
+        steps["Evictions"] = {
+            "startedAt": began_at,
+            "pods": preparation.get("pods", ()),
+            "isBlocked": is_blocked,
+        }
     if spared := status.pop("drainBlockedBy", ""):
-        steps.setdefault("Drain", {})["spared"] = spared
+        steps.setdefault("Evictions", {})["spared"] = spared
 
 
 def _move_replacement(status: Json, spec: Json) -> None:

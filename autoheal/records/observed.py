@@ -50,6 +50,8 @@ class Stopwatches(Model):
     """It runs during a wait that has no end, and that nobody has asked for or been told of."""
     not_ready_since: Time | None = None
     """Since when the node has been not Ready without a break."""
+    no_step_since: Time | None = None
+    """Since when no step is left. The node then takes no slot, and later counts toward no outage."""
     last_cure_at: Time | None = None
     """When a fault last ended for good, while the incident went on. That spends all approvals."""
     last_jump_at: Time | None = None

@@ -1,11 +1,15 @@
 """How far the steps of a NodeIncident have come. All steps have the same lifecycle."""
 
+from enum import StrEnum
+
 from pydantic import Field
 
 from autoheal.records.base import Model, Time
 from autoheal.records.observed import SeenPod
 
-DRAIN = "Drain"  # the one step that is no Action, because it has no wait of its own
+# These are no Actions, because they have no wait of their own.
+EVICTIONS, COLLECT, VERIFY, QUARANTINE = "Evictions", "Collect", "Verify", "Quarantine"
+USUAL_JOB_SECONDS = 600
 
 
 class Successor(Model):
@@ -20,6 +24,51 @@ class Failure(Model):
     reason: str
     cause: str
     at: Time
+
+
+class JobOutcome(StrEnum):
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    TIMED_OUT = "TimedOut"
+    NEVER_STARTED = "NeverStarted"
+    NOT_MADE = "NotMade"
+    DELETED = "Deleted"  # by someone else
+    ENDED = "Ended"  # by autoheal, because it was no longer of use
+    DRY_RUN = "DryRun"
+
+
+class JobRun(Model):
+    """One Job, made from a template of the user's."""
+
+    namespace: str
+    name: str
+    template: str
+    fault: str = ""
+    follows: str = ""
+    """Of a test: the repair, and the `autoheal resume`, after which it runs."""
+    deadline_seconds: int = USUAL_JOB_SECONDS
+    """From the step's startedAt."""
+    is_made: bool = False
+    has_started: bool = False
+    """One of its containers was seen to run."""
+    outcome: JobOutcome | None = None
+    message: str = ""
+    """Its termination message, or what kept it from running."""
+    must_be_deleted: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Quarantine(Model):
+    cause: str
+    entry: str = ""
+    """The config's entry whose ladder says whether the node is replaced."""
+    counted_seconds: float = 0
+    """How much of replaceAfter had passed when it began."""
+    needs_approval: bool = False
+    last_resumed_at: Time | None = None
+    """That of spec.resumption when it began. Another one ends it."""
 
 
 class Progress(Model):
@@ -55,6 +104,8 @@ class Progress(Model):
     spared: str = ""
     """The pods that would not leave while the node was Ready."""
     is_blocked: bool = False
+    job: JobRun | None = None
+    quarantine: Quarantine | None = None
 
     @property
     def is_running(self) -> bool:

@@ -66,6 +66,10 @@ class Metrics(Collector):
                 for outcome in Outcome:
                     self.actions.labels(action, provider.label, outcome)
 
+        for template, keys in config.nodes.job_templates.items():
+            for outcome in Outcome if "fixJob" in keys else ():
+                self.actions.labels(Action.FIX, f"job/{template}", outcome)
+
     def collect(self) -> Iterable[Metric]:
         return self._cluster_state()
 

@@ -5,7 +5,7 @@ from autoheal.nodes.observe.node import parse_node
 from autoheal.nodes.observe.observations import Observation
 from autoheal.nodes.observe.stage import new_incident
 from autoheal.plugin import Rejected
-from autoheal.records.incident import Approval, Repair
+from autoheal.records.incident import Approval, Repair, Resumption
 from tests.simulation.api import merged
 from tests.simulation.clock import MINUTE, SECOND
 from tests.simulation.invariants import has_our_taint
@@ -111,6 +111,10 @@ def ask_for_repair(sim, name, action):
 def approve(sim, name, action):
     approvals = sim.incident(name).spec.approvals
     sim.edit_incident(name, approvals=(*approvals, Approval(action=action, at=sim.now)))
+
+
+def resume(sim, name):
+    sim.edit_incident(name, resumption=Resumption(at=sim.now))
 
 
 def edit_account(sim, **changes):

@@ -115,7 +115,7 @@ def test_a_protected_job_outlasts_an_outage_and_its_node_is_rebooted_when_it_end
     assert (sim.state("n1"), sim.actions()) == ("Held/DrainBlocked", [])
     sim.store.remove("pods", "training")
     sim.run(6 * MINUTE)
-    assert (sim.actions(), sim.incident("n1").status.progress("Drain").spared) == (["reboot n1"], "")
+    assert (sim.actions(), sim.incident("n1").status.progress("Evictions").spared) == (["reboot n1"], "")
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,7 @@ def drain_message(healthy, more):
     )
 
 
-DRAIN = (
+EVICTIONS = (
     "the drain of the node (Pods a/x, a/y, a/z and more: "
     "deletionTimestamp set, but still not removed from the Node; "
     "Pod db/pg-0: the disruption budget pg allows no eviction; more Pods with other issues)"
@@ -205,8 +205,8 @@ HOOKS = [
 @pytest.mark.parametrize(
     ("reason", "message", "waits_for"),
     [
-        ("DrainingNode", drain_message(healthy=2, more=4), DRAIN),
-        ("DrainingNode", drain_message(healthy=1, more=9), DRAIN),
+        ("DrainingNode", drain_message(healthy=2, more=4), EVICTIONS),
+        ("DrainingNode", drain_message(healthy=1, more=9), EVICTIONS),
         (
             "DrainingNode",
             "Drain not completed yet (started at 2026-10-09T16:13:59Z):",

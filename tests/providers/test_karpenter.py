@@ -87,7 +87,7 @@ def test_a_claim_that_opts_out_is_refused_both_steps(control_plane, driver):
         driver.replace(request)
 
 
-DRAIN = (
+EVICTIONS = (
     "Karpenter's drain of the node, "
     "which a disruption budget or a pod with karpenter.sh/do-not-disrupt can block"
 )
@@ -100,12 +100,12 @@ DRAIN = (
         (
             {"Drained": "Unknown"},
             {},
-            f"{DRAIN} for ever, because the NodeClaim has no terminationGracePeriod",
+            f"{EVICTIONS} for ever, because the NodeClaim has no terminationGracePeriod",
         ),
         (
             {"Drained": "Unknown"},
             {"terminationGracePeriod": "2h"},
-            f"{DRAIN} for the NodeClaim's terminationGracePeriod of 2h",
+            f"{EVICTIONS} for the NodeClaim's terminationGracePeriod of 2h",
         ),
         ({"Drained": "True", "VolumesDetached": "Unknown"}, {}, "the node's volumes to be detached"),
         ({"Drained": "True", "VolumesDetached": "False"}, {}, "the cloud to terminate the machine"),

@@ -9,6 +9,7 @@ from tests.simulation.api import SimulatedClient, Store, merged
 from tests.simulation.clock import HOUR, SECOND, VirtualClock
 from tests.simulation.cloud import Cloud
 from tests.simulation.evacuator import Evacuator
+from tests.simulation.jobs import Jobs
 from tests.simulation.replica import Replica
 
 BASE_CONFIG = {"providers": [{"driver": "cloud"}]}
@@ -22,6 +23,7 @@ class Simulation(VirtualClock):
         self.now = now - HOUR if now else self.now
         self.store = Store()
         self.cloud = Cloud(self)
+        self.jobs = Jobs(self)
         self.replicas = []
         self.acting = None  # the replica whose step is running
         self.leader_seen_at = None

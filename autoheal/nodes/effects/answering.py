@@ -10,7 +10,7 @@ from autoheal.kube.cache import Cache
 from autoheal.kube.client import Client
 from autoheal.kube.errors import ApiError
 from autoheal.nodes import questions
-from autoheal.nodes.effects import evictions, leases, pods, workloads
+from autoheal.nodes.effects import evictions, jobs, leases, pods, workloads
 from autoheal.nodes.effects.drivers import Evidence, describe_node, describe_removal, error_text
 from autoheal.nodes.effects.fence_check import check_power
 from autoheal.nodes.effects.storage import Storage
@@ -95,6 +95,11 @@ def _check_workloads(question: questions.CheckWorkloads, subject: Subject) -> st
 @answer.register
 def _evict(question: questions.Evict, subject: Subject) -> questions.Evicted:
     return evictions.evict(subject.client, subject.node, question, subject.clock())
+
+
+@answer.register
+def _check_job(question: questions.CheckJob, subject: Subject) -> questions.JobState:
+    return jobs.check(subject.client, question, subject.incident)
 
 
 @answer.register

@@ -8,12 +8,13 @@ from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import PODS
 from autoheal.nodes.effects import pods
+from autoheal.nodes.effects.job_template import OUR_JOB
 from autoheal.nodes.observe.faults import FOREVER, time_or_none
+from autoheal.nodes.observe.marks import DO_NOT_DISRUPT
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.taints import CORDON
 from autoheal.nodes.questions import TERMINATING, Evict, Evicted
 
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _MIRROR_POD = "kubernetes.io/config.mirror"
 
 
@@ -30,8 +31,8 @@ def evict(client: Client, node: Node, question: Evict, now: datetime) -> Evicted
             return Evicted(pods.for_the_record(found), ("a pod that holds the node",))
         stays = {
             f"{pod['metadata']['namespace']}/{pod['metadata']['name']}": stay
-            for pod in filter(_should_leave, found)
-            if (stay := _try_once(client, pod, node, question, now))
+            for pod in found
+            if _should_leave(pod, question) and (stay := _try_once(client, pod, question, now))
         }
     except ApiError as error:
         return Evicted(pods.for_the_record(found), (f"pods that cannot be listed or evicted ({error})",))
@@ -40,20 +41,24 @@ def evict(client: Client, node: Node, question: Evict, now: datetime) -> Evicted
     return Evicted(pods.for_the_record(found), tuple(f"{it} ({stays[it].cause})" for it in stays), gone_by)
 
 
-def _should_leave(pod: Json) -> bool:
-    static = _MIRROR_POD in pod["metadata"].get("annotations", {})
-    return not (pods.is_finished(pod) or static or pods.is_of_daemon_set(pod))
+def _should_leave(pod: Json, question: Evict) -> bool:
+    metadata = pod["metadata"]
+    static = _MIRROR_POD in metadata.get("annotations", {})
+    is_ours = metadata["namespace"] == question.jobs_namespace and OUR_JOB in metadata.get("labels", {})
+    return not (pods.is_finished(pod) or static or is_ours or pods.is_of_daemon_set(pod))
 
 
-def _try_once(client: Client, pod: Json, node: Node, question: Evict, now: datetime) -> _Stay | None:
+def _try_once(client: Client, pod: Json, question: Evict, now: datetime) -> _Stay | None:
     """Evict the pod if that is allowed and of use. Say why the drain must still wait for it, if it must."""
     if grace_ends_at := pods.grace_ends_at(pod):
-        given_up_at = grace_ends_at + node.policy.drain_timeout  # by then a finalizer or the kubelet is stuck
+        given_up_at = grace_ends_at + question.timeout  # by then a finalizer or the kubelet is stuck
         return _Stay(TERMINATING, given_up_at) if now < given_up_at else None
     may_finish = None if pods.runs_for_ever(pod) else FOREVER
     if now < (stays_until := _asks_to_stay_until(pod, now)):
         gone_by = may_finish or (None if stays_until is FOREVER else stays_until)
         return _Stay(f"it has the annotation {DO_NOT_DISRUPT}", gone_by)
+    if may_finish and question.lets_jobs_finish:
+        return _Stay("letJobsFinish lets it finish", may_finish)
     comes_back = _has_come_back(pod, question.began_at)  # then only its disruption budget is asked
     if cause := _evict(client, pod, dry_run=comes_back):
         return _Stay(cause, may_finish)

@@ -12,7 +12,7 @@ from autoheal.config.nodes import Nodes
 from autoheal.kube import records
 from autoheal.kube.cache import Cache
 from autoheal.kube.errors import ApiError
-from autoheal.nodes.effects import pods
+from autoheal.nodes.effects import jobs, pods
 from autoheal.nodes.effects.answering import Subject, answer
 from autoheal.nodes.effects.drivers import error_text, retry_after_of
 from autoheal.nodes.effects.storage import Storage
@@ -25,7 +25,7 @@ from autoheal.plugin import Driver, Rejected, Request
 from autoheal.records.budget import HealBudget
 from autoheal.records.incident import NodeIncident, Outcome
 from autoheal.records.observed import SeenPod
-from autoheal.records.progress import DRAIN
+from autoheal.records.progress import EVICTIONS
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class Executor:
         if not granted or self.nodes.get(node.name) != node or self._shares_machine(node):
             return NotSent(now, "the node or the budget changed meanwhile")
         request = Request(node=node_ref(node.record()), machine=machine, id=call.request_id)
-        return self._send(call, request, now)
+        return self._send(call, request, incident, now)
 
     def _shares_machine(self, node: Node) -> bool:
         keys = set(node.machine_keys)
@@ -96,9 +96,12 @@ class Executor:
             it.name != node.name and not keys.isdisjoint(it.machine_keys) for it in self.nodes.view().items
         )
 
-    def _send(self, call: Call, request: Request, requested_at: datetime) -> Reply:
+    def _send(self, call: Call, request: Request, incident: NodeIncident, requested_at: datetime) -> Reply:
         try:
-            DRIVER_STEPS[call.action].call(self.drivers[call.capability.provider], request)
+            if call.job:
+                jobs.make(self.nodes.client, call.job, incident)
+            else:
+                DRIVER_STEPS[call.action].call(self.drivers[call.capability.provider], request)
         except Rejected as refusal:
             message, after = error_text(refusal), retry_after_of(refusal)
             return Reply(requested_at, self.clock(), Outcome.REFUSED, message, refusal.retryable, after)
@@ -108,7 +111,7 @@ class Executor:
 
     def _pods(self, incident: NodeIncident, node: Node) -> tuple[SeenPod, ...]:
         """Return the node's pods as they were before any drain."""
-        if before_drain := incident.status.progress(DRAIN).pods:
+        if before_drain := incident.status.progress(EVICTIONS).pods:
             return before_drain
         try:
             return pods.for_the_record(pods.pods_on(self.nodes.client, node.name, EVIDENCE_SECONDS))

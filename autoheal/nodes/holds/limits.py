@@ -7,7 +7,7 @@ from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.faults import FOREVER
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.steps import payments
-from autoheal.nodes.steps.base import DriverStep, Proposal
+from autoheal.nodes.steps.base import CallStep, Proposal
 from autoheal.records.holds import Hold, Reason
 
 
@@ -57,7 +57,7 @@ def budget_unusable(facts: Facts, *_: object) -> Hold | None:
 
 
 def budget(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
-    claim = proposal.step.next_claim(facts) if isinstance(proposal.step, DriverStep) else None
+    claim = proposal.step.next_claim(facts) if isinstance(proposal.step, CallStep) else None
     if not (claim and claim.points) or payments.undoes_power_off(facts, proposal):
         return None
     if facts.cluster.budget_queue and not facts.status.preparing:

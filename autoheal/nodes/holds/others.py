@@ -9,7 +9,7 @@ from autoheal.nodes.observe.faults import FOREVER
 from autoheal.nodes.observe.marks import HOLD, OUT_OF_SERVICE_MARK, Mark
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.questions import ReadMedik8sLease
-from autoheal.nodes.steps.base import DriverStep, Proposal
+from autoheal.nodes.steps.base import CallStep, Proposal
 from autoheal.records.holds import Hold, Reason
 
 
@@ -67,7 +67,7 @@ def _fenced(node: Node, fence: Mark | None) -> Hold | None:
 
 def shared_machine(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
     twins = facts.cluster.members.sharing(node)
-    if not twins or (proposal.step and not isinstance(proposal.step, DriverStep)):
+    if not twins or (proposal.step and not isinstance(proposal.step, CallStep)):
         return None
     cause = f"Node {min(twins)} also has the {twins[min(twins)]}, so a repair could hit its machine."
     return Hold(Reason.SHARED_MACHINE, f"{cause} Deleting the Node that is not in use ends the hold.")

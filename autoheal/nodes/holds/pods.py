@@ -5,13 +5,13 @@ from autoheal.nodes.observe.faults import FOREVER
 from autoheal.nodes.observe.marks import HOLD
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.questions import ReadPodHolds
-from autoheal.nodes.steps import drain
-from autoheal.nodes.steps.base import DriverStep, Proposal
+from autoheal.nodes.steps import draining
+from autoheal.nodes.steps.base import Proposal
 from autoheal.records.holds import Hold, Reason
 
 
 def questions(facts: Facts, proposal: Proposal) -> tuple[ReadPodHolds, ...]:
-    applies = isinstance(proposal.step, DriverStep) and facts.now < proposal.course.pods_may_hold_until
+    applies = proposal.step and proposal.step.may_end_pods and facts.now < proposal.course.pods_may_hold_until
     return (ReadPodHolds(),) if applies else ()
 
 
@@ -29,5 +29,5 @@ def holding(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
     if node.ready == "True" and not pod.runs_for_ever:  # only a kubelet that works can report its end
         quiet_until = FOREVER
     else:
-        quiet_until = until if limit is not FOREVER else drain.believed_end(until, proposal.due)
+        quiet_until = until if limit is not FOREVER else draining.believed_end(until, proposal.due)
     return Hold(Reason.POD_HOLD, message, None if until is FOREVER else until, quiet_until)

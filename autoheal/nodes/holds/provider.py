@@ -1,4 +1,4 @@
-"""The holds that come from the drivers. A step that needs no driver waits for none."""
+"""The holds that come from the drivers. A fix obeys what they say of the machine, but not their errors."""
 
 from collections.abc import Callable
 
@@ -6,20 +6,22 @@ from autoheal.nodes.holds import others, trouble
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.questions import Describe
-from autoheal.nodes.steps.base import DriverStep, Proposal
+from autoheal.nodes.steps.base import CallStep, DriverStep, Proposal
+from autoheal.plugin import Machine, Refused
 from autoheal.records.holds import Hold, Reason
 
 Check = Callable[[Facts, Node, Proposal], Hold | None]
 
 
 def description(facts: Facts, proposal: Proposal) -> tuple[Describe, ...]:
-    return (Describe(),) if isinstance(proposal.step, DriverStep) else ()
+    may_hold = isinstance(proposal.step, CallStep) and facts.config.providers
+    return (Describe(),) if isinstance(proposal.step, DriverStep) or may_hold else ()
 
 
-def for_driver_steps(check: Check) -> Check:
+def once_described(check: Check, steps: type) -> Check:
     def checked(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
-        applies = isinstance(proposal.step, DriverStep) and facts.description is not None
-        return check(facts, node, proposal) if applies else None
+        is_known = facts.description is not None or not description(facts, proposal)
+        return check(facts, node, proposal) if isinstance(proposal.step, steps) and is_known else None
 
     return checked
 
@@ -30,12 +32,12 @@ def job_is_stuck(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
     return Hold(Reason.PROVIDER_ERROR, message) if is_stuck else None
 
 
-def none_configured(facts: Facts, *_: object) -> Hold | None:
-    """Hold even a cordon, because such a config only tracks, and has no right to patch a Node."""
+def none_configured(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
+    """With no Job either, hold even a cordon. Such a config only tracks, and has no right to patch a Node."""
     has_drivers = facts.config.providers or (facts.description and facts.description.known)
     return (
         None
-        if has_drivers
+        if has_drivers or (facts.config.repairs_nodes and not isinstance(proposal.step, DriverStep))
         else Hold(Reason.NO_PROVIDER, "The config has no providers: add one to `providers`.")
     )
 
@@ -61,6 +63,19 @@ def cannot(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
         if capability.refusal
         else None
     )
+
+
+def refuses_all(facts: Facts, *_: object) -> Hold | None:
+    """Hold a fix too, where a driver says to leave the whole machine alone."""
+    found = facts.description.capabilities.values() if facts.description else ()
+    refusing = next((it for it in found if it.refusal and it.machine and _is_off_limits(it.machine)), None)
+    return (
+        Hold(Reason.PROVIDER_HOLD, f"{refusing.provider} refuses: {refusing.refusal}") if refusing else None
+    )
+
+
+def _is_off_limits(machine: Machine) -> bool:
+    return isinstance(machine.can_reboot, Refused) and isinstance(machine.can_replace, Refused)
 
 
 def machine_stopped(facts: Facts, *_: object) -> Hold | None:

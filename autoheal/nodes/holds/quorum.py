@@ -38,7 +38,7 @@ def _peer_is_rebooting(facts: Facts, node: Node) -> Hold | None:
                 if reboot
                 else None
             )
-            if status.preparing or (until and facts.now < until):
+            if status.preparing or status.progress(Action.FIX).is_running or (until and facts.now < until):
                 return Hold(Reason.CONTROL_PLANE, f"Control-plane node {peer.name} is being rebooted.", until)
     return None
 

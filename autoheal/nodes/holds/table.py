@@ -10,19 +10,21 @@ from autoheal.config.gates import Gate
 from autoheal.nodes.holds import (
     approval,
     daily_limit,
+    fixing,
     gates,
     limits,
     others,
     pods,
     provider,
     quorum,
+    repeats,
     trouble,
     windows,
 )
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.questions import Need, Question, ReadMedik8sLease
-from autoheal.nodes.steps.base import Proposal, Step
+from autoheal.nodes.steps.base import CallStep, DriverStep, Proposal, Step
 from autoheal.records.holds import Hold, Reason
 
 Questions = tuple[Question[Any], ...]
@@ -51,8 +53,10 @@ def _always(step: Step) -> bool:
     return True
 
 
-def _of_driver(reason: Reason, check: Callable[[Facts, Node, Proposal], Hold | None], **options: Any) -> Rule:
-    return Rule(reason, provider.for_driver_steps(check), provider.description, is_foreseen=False, **options)
+def _of_driver(reason: Reason, check: provider.Check, steps: type = DriverStep, **options: Any) -> Rule:
+    return Rule(
+        reason, provider.once_described(check, steps), provider.description, is_foreseen=False, **options
+    )
 
 
 def _limit(reason: Reason, check: Callable[[Facts, Node, Proposal], Hold | None], **options: Any) -> Rule:
@@ -75,6 +79,7 @@ HOLDS = (
     Rule(Reason.BUSY, others.marked),
     Rule(Reason.NODE_UPDATE_FAILED, trouble.node_update_failed, stops_manual=_always),
     Rule(Reason.EVACUATING, trouble.evacuating, stops_manual=_always, is_foreseen=False),
+    Rule(Reason.FIX_RUNNING, fixing.fix_is_running, stops_manual=_always, is_foreseen=False),
     Rule(Reason.CANNOT_REPLACE, trouble.no_step_left),
     Rule(Reason.WINDOW, windows.in_window),
     Rule(Reason.PROVIDER_ERROR, provider.job_is_stuck, stops_manual=_always),
@@ -83,10 +88,11 @@ HOLDS = (
     Rule(Reason.NO_PROVIDER, provider.none_configured, stops_manual=_always),
     _of_driver(Reason.NO_PROVIDER, provider.unknown_node, stops_manual=_always),
     _of_driver(Reason.PROVIDER_HOLD, provider.cannot, stops_manual=_always),
+    _of_driver(Reason.PROVIDER_HOLD, provider.refuses_all, CallStep),
     _of_driver(Reason.OUTAGE, trouble.in_outage_and_running),
     Rule(Reason.MACHINE_STOPPED, provider.machine_stopped, provider.description, is_foreseen=False),
-    _of_driver(Reason.CONTROL_PLANE, quorum.at_risk, reach=Reach.CLUSTER),
-    _of_driver(Reason.BUSY, provider.busy),
+    _of_driver(Reason.CONTROL_PLANE, quorum.at_risk, CallStep, reach=Reach.CLUSTER),
+    _of_driver(Reason.BUSY, provider.busy, CallStep),
     Rule(Reason.BUSY, others.leased, lambda *_: (ReadMedik8sLease(),), is_foreseen=False),
     Rule(Reason.POD_HOLD, pods.holding, pods.questions, is_foreseen=False),
     # How earlier repairs and drains have ended.
@@ -95,6 +101,7 @@ HOLDS = (
     Rule(Reason.DRAIN_BLOCKED, trouble.drain_was_blocked),
     # It comes before the limits, because two blocked drains would take turns for ever.
     Rule(Reason.DRAIN_BLOCKED, trouble.drain_is_blocked, is_foreseen=False, step_goes_on=True),
+    Rule(Reason.QUARANTINED, repeats.reached, reach=Reach.CLUSTER),
     # A person is asked only when no hold above makes the answer useless.
     Rule(Reason.AWAITING_APPROVAL, approval.awaited, approval.what_is_lost),
     # What is free now.

@@ -4,11 +4,12 @@ from autoheal.budget import breaker, pools
 from autoheal.nodes.observe import outage
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.steps import drain, evacuation, ladder, payments
+from autoheal.nodes.steps import draining, evacuation, ladder, payments, quarantine
 from autoheal.nodes.steps.base import DriverStep, Proposal
+from autoheal.records.actions import Action
 from autoheal.records.budget import BreakerState, Loop
 from autoheal.records.holds import Hold, Reason
-from autoheal.records.progress import DRAIN
+from autoheal.records.progress import EVICTIONS
 
 
 def in_outage(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
@@ -49,12 +50,12 @@ def evacuating(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
 
 
 def drain_is_blocked(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
-    return drain.blocked(facts, node) if facts.status.preparing is proposal.action else None
+    return draining.blocked(facts, node) if facts.status.preparing is proposal.action else None
 
 
 def drain_was_blocked(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
     """Keep a short time of not being Ready from ending the pods that a drain had to spare."""
-    pods, step = facts.status.progress(DRAIN).spared, proposal.step
+    pods, step = facts.status.progress(EVICTIONS).spared, proposal.step
     if not (pods and isinstance(step, DriverStep)) or node.ready == "True" or facts.policy.force_drain:
         return None
     milder = {it.action: "it is milder" for it in ladder.LADDER[: ladder.LADDER.index(step)] if it.optional}
@@ -71,6 +72,11 @@ def no_step_left(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
 
 
 def needs_a_person(facts: Facts, proposal: Proposal, *more_causes: str) -> Hold:
+    if quarantined := facts.incident.quarantine:
+        last = [cause for action, cause in proposal.skipped if action is Action.REPLACE]
+        return quarantine.hold(
+            facts, quarantined, next(iter([*last, *more_causes]), "its replacement has failed")
+        )
     causes = " and ".join(dict.fromkeys([*(cause for _, cause in proposal.skipped), *more_causes]))
     doubt = f" {it.doubt}." if (it := facts.description) and it.doubt else ""
     return Hold(

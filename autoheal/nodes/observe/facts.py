@@ -1,5 +1,6 @@
 """What is known about one incident at one moment. The later stages read this, and cannot change it."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from autoheal.nodes.observe.faults import FOREVER, Fault, describe_fault
 from autoheal.nodes.observe.marks import Mark
 from autoheal.nodes.observe.node import LONG_AGO, Node, why_not_selected
 from autoheal.nodes.observe.observations import Observation
+from autoheal.nodes.observe.owed_test import OwedTest, owed_test
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.questions import Answers, Backoff, Capability, Describe, Description
 from autoheal.plugin import MachineState
@@ -20,7 +22,7 @@ from autoheal.records.actions import Action
 from autoheal.records.budget import Account, Loop
 from autoheal.records.holds import Hold
 from autoheal.records.incident import Attempt, IncidentStatus, NodeIncident
-from autoheal.records.progress import Progress
+from autoheal.records.progress import QUARANTINE, Progress, Quarantine
 
 SHORTEST_POLL, LONGEST_FIRST_POLL = timedelta(milliseconds=500), timedelta(seconds=30)
 
@@ -51,10 +53,17 @@ class Course:
     began_at: datetime
     steps_from: datetime  # steps and approvals from before this were for another fault
     calls: tuple[Attempt, ...]  # those since then
+    quarantine: Quarantine | None = None  # then this stands for a fault, however healthy the node looks
+
+    @property
+    def entry(self) -> str:
+        return self.quarantine.entry if self.quarantine else self.fault.entry if self.fault else ""
 
     @property
     def described(self) -> str:
-        return describe_fault(self.fault.seen) if self.fault else "unhealthy"
+        if self.quarantine:
+            return self.quarantine.cause
+        return describe_fault(self.fault.seen) if self.fault else "a person asked for a repair"
 
     @property
     def pods_may_hold_until(self) -> datetime:
@@ -62,7 +71,8 @@ class Course:
         waits = self.waits
         if not waits.max_pod_hold:
             return FOREVER if waits.max_pod_hold is None else LONG_AGO
-        return self.counts_from + (waits.fence_after or waits.first_wait or timedelta()) + waits.max_pod_hold
+        steps = (waits.drain_after, waits.fix_after, waits.fence_after, waits.first_wait, timedelta())
+        return self.counts_from + next(it for it in steps if it is not None) + waits.max_pod_hold
 
     def requested(self, action: Action) -> Attempt | None:
         return next((it for it in reversed(self.calls) if it.action is action and it.not_refused), None)
@@ -146,8 +156,29 @@ class Facts:
                 steps_from = began_at - self.policy.stable_after
                 calls = tuple(each for each in status.actions if each.requested_at >= steps_from)
                 found.append(Course(fault, fault.policy, max(start, not_before), began_at, steps_from, calls))
+        if (quarantine := self.incident.quarantine) and (since := status.progress(QUARANTINE).started_at):
+            waits, start = (
+                self.policy.for_entry_named(quarantine.entry),
+                since - timedelta(seconds=quarantine.counted_seconds),
+            )
+            calls = tuple(each for each in status.actions if each.requested_at >= since)
+            found.append(Course(None, waits, start, since, since, calls, quarantine))
         no_fault = Course(None, self.policy, self.now, status.unhealthy_since, LONG_AGO, status.actions)
         return tuple(found) or (no_fault,)
+
+    @cached_property
+    def owed_test(self) -> OwedTest | None:
+        return None if self.switched_off else owed_test(self.incident, self.policy)
+
+    @property
+    def is_quarantined(self) -> bool:
+        """In a dry run, a quarantine only ends the repairs of its incident."""
+        return bool(self.incident.quarantine or (self.dry_run and QUARANTINE in self.status.steps))
+
+    @property
+    def is_kept_out(self) -> bool:
+        """Tell whether the node must take no work, however healthy it looks."""
+        return bool(self.owed_test or (self.incident.quarantine and not self.switched_off))
 
     @property
     def first_repair_at(self) -> datetime | None:
@@ -193,6 +224,12 @@ class Facts:
     def backoff(self) -> Backoff:
         """Return the usual pace at which a question is repeated."""
         return Backoff(min(max(self.policy.settle, SHORTEST_POLL), LONGEST_FIRST_POLL), self.config.interval)
+
+    def request_id(self, purpose: str) -> str:
+        """Return an id that is the same after a crash."""
+        return str(
+            uuid.uuid5(uuid.NAMESPACE_URL, f"{self.incident.metadata.uid or self.incident.name}/{purpose}")
+        )
 
     def claim(self, request_id: str, points: int = 0) -> Claim:
         target, name = self.incident.target, self.incident.name

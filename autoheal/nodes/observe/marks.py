@@ -16,6 +16,8 @@ OUR_FENCE = "autoheal.dev/fenced"
 OUR_POWER_OFF = "autoheal.dev/powered-off"
 OUR_GUARD = "autoheal.dev/scale-down-guard"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+OUR_DISRUPTION_GUARD = "autoheal.dev/disruption-guard"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SHUTDOWN_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
 
 

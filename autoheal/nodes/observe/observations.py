@@ -59,16 +59,18 @@ class Observation:
     read_before_change: datetime | None = None  # our last read before one of those began or ended
     entries: dict[str, EntryWatch] = field(default_factory=dict)  # by name
     cordon: CordonWatch = NOT_SEEN
+    no_step_since: datetime | None = None  # by its open incident
 
     @property
     def cordoned_by_person(self) -> bool:
         """Tell whether it has a cordon that is not ours, and that was not seen to come with a tool's mark."""
         return self.node.cordoned_by_others and not self.cordon.tools_since
 
-    def recall_tools_cordon(self, since: datetime) -> None:
-        """Take in what an earlier leader saw, unless the cordon or the mark has changed in our sight."""
-        if self.cordon == NOT_SEEN and self.node.cordoned_by_others and self.node.has_tools_mark:
-            self.cordon = CordonWatch(tools_since=since)
+    def recall(self, tools_cordon_since: datetime | None, no_step_since: datetime | None) -> None:
+        """Take in what its open incident records. A cordon or mark that has changed in our sight is newer."""
+        self.no_step_since, node = no_step_since, self.node
+        if tools_cordon_since and self.cordon == NOT_SEEN and node.cordoned_by_others and node.has_tools_mark:
+            self.cordon = CordonWatch(tools_since=tools_cordon_since)
 
     def move_past(self, jump: Jump) -> None:
         self.since = jump.past(self.since)

@@ -60,13 +60,19 @@ def _counts(observed: Observation, now: datetime, config: Config) -> bool:
     node = observed.node
     if observed.joining and observed.still_joining(now):
         return False
-    # A machine that we may not touch can be part of an outage, but it can also stay off for weeks.
-    if node.fault and (node.fence or node.opt_out) and now >= observed.since + config.budget.window:
+    if (excluded_at := stops_counting_at(observed, config)) and now >= excluded_at:
         return False
     is_taken_out = node.cordoned_by_others or _is_scaled_down(observed)
     if is_taken_out and not ((ends_at := tools_time_ends_at(observed, config)) and now >= ends_at):
         return False
     return not node.is_held(now)
+
+
+def stops_counting_at(observed: Observation, config: Config) -> datetime | None:
+    """A node that we may not touch, or cannot help, can be part of an outage. It can also stay for weeks."""
+    node = observed.node
+    since = observed.since if node.fence or node.opt_out else observed.no_step_since
+    return since + config.budget.window if since and node.fault else None
 
 
 def _is_scaled_down(observed: Observation) -> bool:

@@ -3,12 +3,20 @@
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from autoheal.nodes.observe.marks import OUR_CORDON, OUR_FENCE, OUR_GUARD, OUR_POWER_OFF, SCALE_DOWN_DISABLED
+from autoheal.nodes.observe.marks import (
+    DO_NOT_DISRUPT,
+    OUR_CORDON,
+    OUR_DISRUPTION_GUARD,
+    OUR_FENCE,
+    OUR_GUARD,
+    OUR_POWER_OFF,
+    SCALE_DOWN_DISABLED,
+)
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 
 Patch = dict[str, Any]
-_OUR_MARKS = {OUR_CORDON, OUR_FENCE, OUR_GUARD, OUR_POWER_OFF}
+_OUR_MARKS = {OUR_CORDON, OUR_FENCE, OUR_GUARD, OUR_DISRUPTION_GUARD, OUR_POWER_OFF}
 
 
 class Cordon(Enum):
@@ -21,7 +29,8 @@ class OwnMarks(NamedTuple):
     incident: str
     cordon: Cordon
     fence: bool
-    guard: bool
+    guard: bool  # against cluster-autoscaler
+    disruption_guard: bool = False  # against Karpenter
     power_off: bool = False  # it tells the next incident of the machine, if this one is deleted
 
 
@@ -44,6 +53,7 @@ def without_fence(node: Node) -> OwnMarks:
         cordon,
         fence=False,
         guard=OUR_GUARD in marks,
+        disruption_guard=OUR_DISRUPTION_GUARD in marks,
         power_off=OUR_POWER_OFF in marks,
     )
 
@@ -64,10 +74,14 @@ def patch_for(node: Node, wanted: OwnMarks) -> Patch | None:
     elif not wanted.fence and OUR_FENCE in node.annotations:
         annotations[OUR_FENCE] = None
         spec["taints"] = [each.to_json() for each in node.taints if each != OUT_OF_SERVICE]
-    if wanted.guard and not node.annotations.keys() & {SCALE_DOWN_DISABLED, OUR_GUARD}:
-        annotations |= {OUR_GUARD: wanted.incident, SCALE_DOWN_DISABLED: "true"}
-    elif not wanted.guard and OUR_GUARD in node.annotations:
-        annotations |= {OUR_GUARD: None, SCALE_DOWN_DISABLED: None}
+    for is_wanted, ours, theirs in (
+        (wanted.guard, OUR_GUARD, SCALE_DOWN_DISABLED),
+        (wanted.disruption_guard, OUR_DISRUPTION_GUARD, DO_NOT_DISRUPT),
+    ):
+        if is_wanted and not node.annotations.keys() & {theirs, ours}:
+            annotations |= {ours: wanted.incident, theirs: "true"}
+        elif not is_wanted and ours in node.annotations:
+            annotations |= {ours: None, theirs: None}
     if wanted.power_off != (OUR_POWER_OFF in node.annotations):
         annotations[OUR_POWER_OFF] = wanted.incident if wanted.power_off else None
     if not annotations:

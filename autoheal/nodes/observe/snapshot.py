@@ -19,7 +19,7 @@ from autoheal.records.actions import Action
 from autoheal.records.budget import Account, HealBudget, Loop
 from autoheal.records.holds import Hold
 from autoheal.records.incident import Attempt, IncidentNode, NodeIncident
-from autoheal.records.progress import DRAIN
+from autoheal.records.progress import EVICTIONS
 
 
 class NodeSnapshot(Snapshot[NodeIncident]):
@@ -63,9 +63,15 @@ class NodeSnapshot(Snapshot[NodeIncident]):
                 self.counted_replacements[recorded.pool][name] = attempt
         if not incident.is_open:
             return
-        node = observed.node if (observed := self.observations.get(recorded.uid)) else None
-        if observed and incident.status.others.tools_cordon_since:
-            observed.recall_tools_cordon(incident.status.others.tools_cordon_since)
+        if observed := self.observations.get(recorded.uid):
+            observed.recall(
+                incident.status.others.tools_cordon_since, incident.status.stopwatches.no_step_since
+            )
+        if not incident.status.stopwatches.no_step_since:  # it may wait for parts for weeks
+            self._take_slots(incident, observed.node if observed else None)
+
+    def _take_slots(self, incident: NodeIncident, node: Node | None) -> None:
+        name, recorded = incident.name, incident.spec.node
         record, is_active = incident.status.out_of_service, self.is_active(incident)
         is_cordoned = node is not None and node.cordoned_by_us
         if (record and record.takes_slot) if is_active else is_cordoned:
@@ -79,7 +85,7 @@ class NodeSnapshot(Snapshot[NodeIncident]):
         status = incident.status
         preparing, fence_destroys = status.preparing, bool(status.machine.power_off_destroys)
         if preparing is Action.REPLACE or (preparing is Action.FENCE and fence_destroys):
-            return not status.progress(DRAIN).is_blocked  # a blocked drain may last for ever
+            return not status.progress(EVICTIONS).is_blocked  # a blocked drain may last for ever
         if (
             fence_destroys
             and status.left_off

@@ -10,7 +10,7 @@ from autoheal.nodes.observe.marks import OUR_POWER_OFF
 from autoheal.nodes.observe.observations import Observation
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.questions import Answers
-from autoheal.records.base import Metadata, incident_name, show_duration, with_entry
+from autoheal.records.base import Metadata, format_time, incident_name, show_duration, with_entry
 from autoheal.records.budget import Account
 from autoheal.records.incident import IncidentSpec, IncidentStatus, NodeIncident, Phase
 from autoheal.records.observed import Others
@@ -70,7 +70,7 @@ def observe(cluster: NodeSnapshot, incident: NodeIncident, account: Account, ans
 
 def _with_node(facts: Facts, observed: Observation) -> Facts:
     incident, status, node, now = facts.incident, facts.status, observed.node, facts.now
-    keeps_cordon = node.cordoned_by_us and facts.is_frozen
+    keeps_cordon = (node.cordoned_by_us and facts.is_frozen) or facts.is_kept_out
     may_close = not (incident.awaits_replacement or status.preparing or facts.call_in_flight or keeps_cordon)
     watches, news, recovery = stopwatch.read(status, observed, now, may_close=may_close)
     if recovery:  # all that is new belongs to the next incident
@@ -92,7 +92,11 @@ def _with_node(facts: Facts, observed: Observation) -> Facts:
         News("Approved", it.sentence(f"approved the {it.action.noun}"), it.key)
         for it in incident.spec.approvals
     )
-    return replace(facts, incident=incident, news=(*news, *given))
+    resumed = (
+        News("Resumed", it.sentence("resumed the node"), f"Resumed/{format_time(it.at)}")
+        for it in filter(None, [incident.spec.resumption])
+    )
+    return replace(facts, incident=incident, news=(*news, *given, *resumed))
 
 
 def _others(facts: Facts, observed: Observation) -> Others:

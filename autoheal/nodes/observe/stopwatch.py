@@ -232,7 +232,7 @@ def skipping(status: IncidentStatus, jump: Jump) -> IncidentStatus:
         for name, it in status.steps.items()
     }
     return status.replace(
-        stopwatches=moved(watches, "not_ready_since"),
+        stopwatches=moved(watches, "not_ready_since", "no_step_since"),
         steps=steps,
         others=moved(status.others, "marked_since", "tools_cordon_since"),
         machine=moved(status.machine, "busy_since"),

@@ -1,6 +1,5 @@
 """What a step declares and does. The lifecycle and the holds know a step only by this."""
 
-import uuid
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,12 +10,12 @@ from autoheal.config.gates import Gate
 from autoheal.config.nodes import Policy
 from autoheal.nodes.observe.facts import Course, Facts
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import Description
+from autoheal.nodes.questions import Capability, Description
 from autoheal.nodes.steps.moves import NO_MOVE, Move
 from autoheal.plugin import Driver, Machine, Refused, Request
 from autoheal.records.actions import Action
 from autoheal.records.incident import Attempt, Phase
-from autoheal.records.progress import Progress
+from autoheal.records.progress import JobRun, Progress
 
 
 class Step(ABC):
@@ -25,6 +24,7 @@ class Step(ABC):
     optional = False  # then nothing mentions it until its wait is set, and it gives way to a later step
     destroys_machine = False  # on purpose; see `destroys` too
     starts_machine = False
+    may_end_pods = True
     may_probe_outage = False
     allowed_on_control_plane = True
 
@@ -66,8 +66,12 @@ class Step(ABC):
         """Tell whether this machine or its disks would be lost. Then each hold of a replacement applies."""
         return self.destroys_machine
 
+    def wipes_evidence(self, facts: Facts) -> bool:
+        """Tell whether the machine is reset or lost. Then the step waits for the Jobs that work on it."""
+        return self.starts_machine or self.destroys(facts)
+
     def needs_call(self, facts: Facts) -> bool:
-        """Tell whether a driver must do something, which is then paid for."""
+        """Tell whether something must be done to the machine, which is then paid for."""
         return False
 
     def without_call(self, facts: Facts, proposal: "Proposal") -> Move:
@@ -89,12 +93,36 @@ class Step(ABC):
         return ""
 
 
-class DriverStep(Step):
-    """A step that a driver carries out."""
+class CallStep(Step):
+    """A step that is paid for, whose intent is stored before its call, and whose call is never repeated."""
 
     @abstractmethod
     def cost(self, costs: Costs) -> int:
         """Return the step's points in the budget."""
+
+    @abstractmethod
+    def addressed(self, facts: Facts, course: Course) -> tuple[Capability, JobRun | None]:
+        """Return who is asked, about which machine, and the Job to make if no driver is."""
+
+    def needs_call(self, facts: Facts) -> bool:
+        return True
+
+    def started_by(self, facts: Facts) -> Attempt | None:
+        """Return the call that the step's progress follows."""
+        return facts.status.requested(self.action)
+
+    def next_claim(self, facts: Facts) -> Claim:
+        """Return the claim for the next call. Its id is the same after a crash, so it is paid only once."""
+        number = 1 + sum(each.action is self.action for each in facts.status.actions)
+        costs = facts.config.budget.costs
+        points = max(self.cost(costs), costs.replace if self.destroys(facts) else 0)
+        return facts.claim(
+            facts.request_id(f"{self.action}/{number}"), points if self.needs_call(facts) else 0
+        )
+
+
+class DriverStep(CallStep):
+    """A step that a driver carries out."""
 
     @abstractmethod
     def capability(self, machine: Machine) -> bool | Refused:
@@ -108,20 +136,10 @@ class DriverStep(Step):
         """Tell whether a driver offers the step for this machine, even if it refuses for now."""
         return self.action in description.capabilities
 
-    def needs_call(self, facts: Facts) -> bool:
-        return True
-
-    def started_by(self, facts: Facts) -> Attempt | None:
-        """Return the call that the step's progress follows."""
-        return facts.status.requested(self.action)
-
-    def next_claim(self, facts: Facts) -> Claim:
-        """Return the claim for the next call. Its id is the same after a crash, so it is paid only once."""
-        number = 1 + sum(each.action is self.action for each in facts.status.actions)
-        name = f"{facts.incident.metadata.uid or facts.incident.name}/{self.action}/{number}"
-        costs = facts.config.budget.costs
-        points = max(self.cost(costs), costs.replace if self.destroys(facts) else 0)
-        return facts.claim(str(uuid.uuid5(uuid.NAMESPACE_URL, name)), points if self.needs_call(facts) else 0)
+    def addressed(self, facts: Facts, course: Course) -> tuple[Capability, None]:
+        capability = facts.capability(self.action)
+        assert capability, "a step that no driver can do is held"
+        return capability, None
 
 
 @dataclass(frozen=True)
@@ -140,6 +158,13 @@ class Proposal:
 
     def destroys(self, facts: Facts) -> bool:
         return self.step is not None and self.step.destroys(facts)
+
+    def needs_cordon(self, facts: Facts, node: Node) -> bool:
+        """A node that will be tested must take no work from its first repair on."""
+        step = self.step
+        return bool(
+            step and (step.needs_cordon(node) or (self.course.waits.verify_job and step.needs_call(facts)))
+        )
 
     def counts_as(self, facts: Facts) -> tuple[Action, ...]:
         """Return the names by which windows, gates and approvals apply to the step."""

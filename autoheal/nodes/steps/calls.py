@@ -13,7 +13,7 @@ from autoheal.records.actions import Action
 from autoheal.records.base import clip, show_time, with_entry
 from autoheal.records.budget import Account
 from autoheal.records.incident import Attempt, NodeIncident, Outcome, Phase
-from autoheal.records.progress import DRAIN, NOT_BEGUN, Failure
+from autoheal.records.progress import EVICTIONS, NOT_BEGUN, Failure
 
 
 def new_attempt(incident: NodeIncident, node: Node, call: Call, now: datetime) -> Attempt:
@@ -29,6 +29,8 @@ def new_attempt(incident: NodeIncident, node: Node, call: Call, now: datetime) -
         outcome=Outcome.DRY_RUN if dry_run else Outcome.UNKNOWN,
         requested_at=now,
         manual=call.manual,
+        fault=clip(call.fault),
+        entry=call.entry,
         cordoned=node.cordoned_by_us,
         healthy_seconds=incident.status.healthy_seconds,
         stable_after_seconds=node.policy.stable_after.total_seconds() if dry_run else None,
@@ -44,7 +46,7 @@ def with_intent(incident: NodeIncident, node: Node, call: Call, attempt: Attempt
     message = describe_request(attempt) + call.remark
     message = clip(f"{request.summary} {message}" if request else message)
     status = status.with_progress(
-        {call.action: status.progress(call.action).replace(preparing_since=None), DRAIN: NOT_BEGUN}
+        {call.action: status.progress(call.action).replace(preparing_since=None), EVICTIONS: NOT_BEGUN}
     )
     status = status.replace(
         message=message,
@@ -87,6 +89,8 @@ def with_reply(
         news.append(
             News("FenceFailed", f"The node is not fenced, so its stateful pods stay: {news[0].message}")
         )
+    if asked.action is Action.FIX and reply.outcome is Outcome.REFUSED and not answered.retry_at:
+        news = [News("JobNotMade", f"The fix was not tried, because {reply.message.rstrip('.')}.")]
     status = status.replace(actions=tuple(answered if each is asked else each for each in status.actions))
     return incident.replace(status=status), account, tuple(news)
 

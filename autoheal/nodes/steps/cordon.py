@@ -16,6 +16,7 @@ class Cordon(Step):
     action = Action.CORDON
     phase = Phase.WAITING
     optional = True
+    may_end_pods = False
 
     def wait(self, policy: Policy) -> timedelta | None:
         return policy.cordon_after
@@ -44,7 +45,11 @@ class Cordon(Step):
             )
             ended = Progress(started_at=facts.now, ended_at=facts.now)
             return Move(progress={self.action: ended}, news=(News("NodeCordoned", done),))
-        # After a recovery it is taken again. Against a person who has uncordoned the node, it is not.
+        return self.again_after_recovery(facts, progress)
+
+    def again_after_recovery(self, facts: Facts, progress: Progress) -> Move:
+        """After a recovery it is taken again. Against a person who has uncordoned the node, it is not."""
+        is_cordoned = facts.node and facts.node.cordoned_by_us
         if progress.started_at and facts.status.healthy_since and not is_cordoned:
             return Move(progress={self.action: NOT_BEGUN})
         return NO_MOVE
@@ -52,4 +57,5 @@ class Cordon(Step):
     def keeps_out_of_service(self, facts: Facts, since: datetime) -> bool:
         # While our annotation is there, a person can still put the same cordon back.
         is_there = facts.dry_run or bool(facts.node and facts.node.has_our_cordon_mark)
-        return is_there and facts.policy.may_cordon and bool(facts.status.progress(self.action).started_at)
+        is_set = any(self.wait(each) is not None for each in facts.policy.variants)
+        return is_there and is_set and bool(facts.status.progress(self.action).started_at)

@@ -16,7 +16,7 @@ from autoheal.nodes.steps import evacuation
 from autoheal.nodes.steps.base import DriverStep, Proposal
 from autoheal.nodes.steps.moves import Move, Working
 from autoheal.plugin import Driver, Machine, Refused, Request
-from autoheal.records.actions import Action
+from autoheal.records.actions import MACHINE_ACTIONS, Action
 from autoheal.records.base import show_time
 from autoheal.records.incident import Phase
 from autoheal.records.progress import Progress
@@ -39,7 +39,8 @@ class Fence(DriverStep):
 
     def why_skipped(self, facts: Facts, course: Course) -> str:
         node, description, loss = facts.node, facts.description, facts.status.machine.power_off_destroys
-        if any(each.not_refused for each in course.calls):  # a machine in mid-reboot can look off
+        # A machine in mid-reboot can look off.
+        if any(each.not_refused for each in course.calls if each.action in MACHINE_ACTIONS):
             return "a later step has been taken"
         if course.is_refused_for_good(self.action):
             return "the provider refused the power-off"

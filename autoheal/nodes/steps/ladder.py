@@ -6,15 +6,18 @@ from types import MappingProxyType
 
 from autoheal.config.nodes import Policy
 from autoheal.nodes.observe.facts import Course, Facts
-from autoheal.nodes.steps.base import DriverStep, Proposal, Step
+from autoheal.nodes.steps.base import CallStep, DriverStep, Proposal, Step
 from autoheal.nodes.steps.cordon import Cordon
+from autoheal.nodes.steps.drain import Drain
 from autoheal.nodes.steps.fence import Fence
+from autoheal.nodes.steps.fix import Fix
 from autoheal.nodes.steps.reboot import Reboot
 from autoheal.nodes.steps.replace import Replace
 from autoheal.records.actions import Action
 
-LADDER: tuple[Step, ...] = (Cordon(), Fence(), Reboot(), Replace())  # from the mildest to the harshest
+LADDER: tuple[Step, ...] = (Cordon(), Drain(), Fix(), Fence(), Reboot(), Replace())  # the mildest first
 STEPS = {step.action: step for step in LADDER}
+CALL_STEPS = {step.action: step for step in LADDER if isinstance(step, CallStep)}
 DRIVER_STEPS = {step.action: step for step in LADDER if isinstance(step, DriverStep)}
 MAX_ACTIONS = 60  # or the record would grow without end
 

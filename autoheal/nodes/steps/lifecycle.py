@@ -1,8 +1,8 @@
 """The one lifecycle of all steps.
 
-A step that nothing holds begins: it is paid for, and awaits its cordon and its drain. Then it starts, with a
-call or without one. Until then, a hold calls it off. From then on it is followed, whatever holds the next
-one.
+A step that nothing holds begins: it is paid for, and awaits its cordon, its drain and its evidence. Then it
+starts, with a call or without one. Until then, a hold calls it off. From then on it is followed, whatever
+holds the next one.
 """
 
 from dataclasses import replace
@@ -11,14 +11,14 @@ from autoheal.budget import breaker
 from autoheal.nodes.observe.facts import Facts, News
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.questions import Call, Need
-from autoheal.nodes.steps import calls, drain, payments
-from autoheal.nodes.steps.base import DriverStep, Proposal, Step
-from autoheal.nodes.steps.ladder import DRIVER_STEPS, LADDER
+from autoheal.nodes.steps import calls, collect, draining, payments, verify
+from autoheal.nodes.steps.base import CallStep, Proposal, Step
+from autoheal.nodes.steps.ladder import CALL_STEPS, LADDER
 from autoheal.nodes.steps.moves import NO_MOVE, Move, Undecided, Working
 from autoheal.records.actions import Action
 from autoheal.records.budget import Loop
 from autoheal.records.holds import Hold, Reason
-from autoheal.records.progress import DRAIN, Progress
+from autoheal.records.progress import EVICTIONS, Progress
 
 
 def follow(facts: Facts) -> Move:
@@ -27,17 +27,21 @@ def follow(facts: Facts) -> Move:
     for step in LADDER if facts.status.steps or facts.status.actions else ():
         if in_flight and in_flight.action is step.action:
             continue
-        move += _in_step_with_log(facts, step) if isinstance(step, DriverStep) else NO_MOVE
+        move += _in_step_with_log(facts, step) if isinstance(step, CallStep) else NO_MOVE
         known = facts.after(move.progress, move.account)
         if step.action in known.status.steps and not facts.is_over:
             move += step.follow(known, known.status.progress(step.action))
+    for other in (
+        (collect, verify) if (facts.status.steps or facts.status.actions) and not facts.is_over else ()
+    ):
+        move += other.follow(facts.after(move.progress, move.account))
     if in_flight:  # nothing begins or ends before its reply
-        asking = Working(DRIVER_STEPS[in_flight.action].phase, calls.describe_request(in_flight))
+        asking = Working(CALL_STEPS[in_flight.action].phase, calls.describe_request(in_flight))
         move += Move(asking, look_at=(facts.answers.stuck_at,))
     return move
 
 
-def _in_step_with_log(facts: Facts, step: DriverStep) -> Move:
+def _in_step_with_log(facts: Facts, step: CallStep) -> Move:
     """Start a step's progress from its latest call, and take it back if that call was refused."""
     progress, attempt = facts.status.progress(step.action), step.started_by(facts)
     if attempt is None:
@@ -73,14 +77,17 @@ def carry_out(
     assert step, "a ladder with no step left is held"
     if facts.status.preparing is not step.action and refresh:
         return Move(Undecided(), needs=refresh)
-    move = _begin(facts, node, step, proposal) + Move(carrying_out=step.action)
+    move = _begin(facts, node, step, proposal) + Move(
+        takes_out=step.action if proposal.needs_cordon(facts, node) else None
+    )
     facts = facts.after(move.progress, move.account)
-    move += drain.advance(facts, node, step, proposal)
+    move += draining.advance(facts, node, step, proposal)
     if isinstance(move.verdict, Hold):
         return move
     if was_held:  # the holds that come after the drain's have not been checked yet
         return move + Move(Undecided())
     move += payments.pay(facts, node, proposal)  # each time, because a long drain may outlast a payment
+    move += NO_MOVE if move.verdict else collect.advance(facts, step, proposal)
     if move.verdict:
         return move
     return move + _start(facts.after(move.progress, move.account), node, step, proposal, refresh, counts)
@@ -96,10 +103,8 @@ def _begin(facts: Facts, node: Node, step: Step, proposal: Proposal) -> Move:
         for action, cause in proposal.skipped:
             move += payments.refund(facts.after({}, move.account), action)
             move += Move(news=(News(f"{action}Skipped", f"There was no {action.noun}, because {cause}."),))
-    if drain.is_needed(facts, node, step):
-        move += Move(
-            news=(News("Draining", f"Cordoning and draining the node before the {step.action.noun}."),)
-        )
+    if draining.is_needed(facts, node, step):
+        move += Move(news=(News("Draining", f"Cordoning and draining the node{draining.purpose(step)}."),))
     return move
 
 
@@ -120,21 +125,33 @@ def _start(
         return Move(Undecided(), needs=refresh) if refresh else asked + step.without_call(facts, proposal)
     if refresh:
         return Move(about_to, needs=refresh)
-    capability, replacer = facts.capability(step.action), facts.capability(Action.REPLACE)
-    assert capability, "a step that no driver can do is held"
+    called, course = CALL_STEPS[step.action], proposal.course
+    (capability, job), replacer = called.addressed(facts, course), facts.capability(Action.REPLACE)
     refills = replacer.machine.refills if replacer and replacer.machine else True
     size = facts.cluster.members.pool_sizes[node.pool] if counts else None
-    left, loss = facts.status.progress(DRAIN).left, facts.status.machine.power_off_destroys
+    left, loss = facts.status.progress(EVICTIONS).left, facts.status.machine.power_off_destroys
     remark = f" The drain ran out of time, leaving {left}." if left else ""
     remark += (
         f" That counts as a replacement, because {loss}."
         if step.destroys(facts) > step.destroys_machine
         else ""
     )
-    request_id = DRIVER_STEPS[step.action].next_claim(facts).id
+    request_id = called.next_claim(facts).id
     # The executor stores the attempt and calls the driver. A later pass finds it in `follow`.
     return Move(
-        about_to, call=Call(step.action, request_id, capability, proposal.manual, refills, size, remark)
+        about_to,
+        call=Call(
+            step.action,
+            request_id,
+            capability,
+            proposal.manual,
+            refills,
+            size,
+            remark,
+            course.described,
+            course.entry,
+            job,
+        ),
     )
 
 
@@ -146,7 +163,7 @@ def call_off(facts: Facts) -> Move:
     return Move(
         progress={
             action: status.progress(action).replace(preparing_since=None),
-            DRAIN: drain.called_off(status.progress(DRAIN)),
+            EVICTIONS: draining.called_off(status.progress(EVICTIONS)),
         }
     )
 

@@ -66,9 +66,7 @@ class Move:
     needs: tuple[Need, ...] = ()
     look_at: tuple[datetime | None, ...] = ()  # when time alone may change the move
     call: Call | None = None
-    carrying_out: Action | None = (
-        None  # the step that nothing holds, and that may take the node out of service
-    )
+    takes_out: Action | None = None  # the step that nothing holds, if it needs the node out of service
     sets_taint: bool = False  # the machine has just been seen to be off
     handles_request: bool = False  # a person's request is done with, and needed no call
 
@@ -84,7 +82,7 @@ class Move:
             self.needs + later.needs,
             self.look_at + later.look_at,
             later.call or self.call,
-            later.carrying_out or self.carrying_out,
+            later.takes_out or self.takes_out,
             self.sets_taint or later.sets_taint,
             self.handles_request or later.handles_request,
         )

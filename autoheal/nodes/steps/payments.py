@@ -8,8 +8,8 @@ from autoheal.budget.account import Claim
 from autoheal.nodes.observe import outage
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.steps.base import DriverStep, Proposal
-from autoheal.nodes.steps.ladder import DRIVER_STEPS
+from autoheal.nodes.steps.base import CallStep, Proposal
+from autoheal.nodes.steps.ladder import CALL_STEPS
 from autoheal.nodes.steps.moves import NO_MOVE, Move
 from autoheal.records.actions import Action
 from autoheal.records.budget import Account
@@ -19,7 +19,7 @@ CHARGE_IS_FRESH = timedelta(minutes=2)  # in addition to the time that the drain
 
 def pay(facts: Facts, node: Node, proposal: Proposal) -> Move:
     step = proposal.step
-    if not isinstance(step, DriverStep):
+    if not isinstance(step, CallStep):
         return NO_MOVE
     if not step.needs_call(facts):
         return refund(facts, step.action)  # in case the machine ran a moment ago
@@ -32,7 +32,7 @@ def pay(facts: Facts, node: Node, proposal: Proposal) -> Move:
 
 def refund(facts: Facts, action: Action) -> Move:
     """Take back the payment for the step's next call, if there is one."""
-    step = DRIVER_STEPS.get(action)
+    step = CALL_STEPS.get(action)
     return Move(account=ledger.refund(facts.account, step.next_claim(facts).id)) if step else NO_MOVE
 
 

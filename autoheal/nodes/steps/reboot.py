@@ -33,6 +33,8 @@ class Reboot(DriverStep):
             return "rebootAfter is never"
         if course.is_refused_for_good(self.action):
             return "the provider refused the reboot"
+        if facts.is_quarantined and not _is_a_start(facts):
+            return "it is quarantined"
         limit = facts.policy.max_reboots_per_day
         if len(self._in_last_day(facts)) >= limit and not _is_a_start(facts):
             return f"it has had as many reboots in a day as maxRebootsPerDay allows ({limit})"

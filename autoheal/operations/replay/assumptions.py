@@ -22,7 +22,7 @@ def general(configs: Sequence[Config]) -> Iterator[str]:
 def _not_tried(config: Config) -> Iterator[str]:
     if config.nodes.all_gates:
         yield "All gates count as open."
-    if any(each.require_approval for each in config.nodes.policies):
+    if any(each.require_approval for policy in config.nodes.policies for each in policy.variants):
         yield "Each approval counts as given at once."
     if config.apps.enabled:
         yield "App heals spend nothing from the budget."

@@ -137,8 +137,8 @@ class _Loop:
 
     def _next_census_change(self, observed: Observation) -> datetime | None:
         """Return when time alone may change whether the node counts toward an outage."""
-        node, counted_at = observed.node, outage.tools_time_ends_at(observed, self._config)
-        excluded_at = observed.since + self._config.budget.window if node.fence or node.opt_out else None
+        counted_at = outage.tools_time_ends_at(observed, self._config)
+        excluded_at = outage.stops_counting_at(observed, self._config)
         return soonest(
             (observed.joins_by if observed.joining else None, excluded_at, counted_at), self._snapshot.now
         )
@@ -165,6 +165,9 @@ class _Loop:
                 )
             if (status.steps, status.out_of_service) != (stored.status.steps, stored.status.out_of_service):
                 moved.append(name)
+            if observed and status.stopwatches.no_step_since != stored.status.stopwatches.no_step_since:
+                self._recount_at(uid, self._next_census_change(observed))
+                moved.append(name)  # its slot may be free now
             if uid not in self._open:  # the node may have failed anew at the very moment of its recovery
                 self._bring_up_to_date(uid)
         for incident in calls:

@@ -58,9 +58,12 @@ class RunningSnapshot(NodeSnapshot):
 
     def prune(self, closed: NodeIncident) -> None:
         """Forget the earlier incidents of this one's node that no rule will read again."""
-        flap_window = self.config.nodes.policy_for(closed.spec.node.labels).flap_window or timedelta()
+        policy = self.config.nodes.policy_for(closed.spec.node.labels)
+        if_acted = max(
+            KEPT_IF_ACTED, policy.repeat_limit.within if policy.repeat_limit.repairs else timedelta()
+        )
         for each in self.history(closed.target_uid):
-            keep_for = max(flap_window, KEPT_IF_ACTED if each.status.acted else timedelta())
+            keep_for = max(policy.flap_window or timedelta(), if_acted if each.status.acted else timedelta())
             if each is not closed and (each.status.closed_at or self.now) + keep_for < self.now:
                 self.counted_replacements[each.spec.node.pool].pop(each.name, None)
                 del self.incidents[each.name], self._by_target[each.target_uid][each.name]

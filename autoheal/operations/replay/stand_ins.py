@@ -34,9 +34,8 @@ def answers(node: Node | None, now: datetime) -> Answers:
 
 
 def with_approvals(incident: NodeIncident, node: Node) -> NodeIncident:
-    approvals = tuple(
-        Approval(action=Action(each), at=_AFTER_ALL_FAULTS) for each in node.policy.require_approval
-    )
+    steps = dict.fromkeys(step for each in node.policy.variants for step in each.require_approval)
+    approvals = tuple(Approval(action=Action(each), at=_AFTER_ALL_FAULTS) for each in steps)
     return incident.replace(spec=incident.spec.replace(approvals=approvals))
 
 

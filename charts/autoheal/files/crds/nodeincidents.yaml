@@ -133,6 +133,8 @@ spec:
                     type: string
                     enum:
                     - Cordon
+                    - Drain
+                    - Fix
                     - Fence
                     - Reboot
                     - Replace
@@ -144,6 +146,22 @@ spec:
               dismissal:
                 type: object
                 description: Set by `autoheal dismiss`.
+                required:
+                - at
+                properties:
+                  by:
+                    type: string
+                    description: Their Kubernetes user name, if the API server told
+                      it to the command.
+                  reason:
+                    type: string
+                  at:
+                    type: string
+                    format: date-time
+              resumption:
+                type: object
+                description: Set by `autoheal resume`, to end a quarantine or to run
+                  the test again.
                 required:
                 - at
                 properties:
@@ -175,6 +193,8 @@ spec:
                       type: string
                       enum:
                       - Cordon
+                      - Drain
+                      - Fix
                       - Fence
                       - Reboot
                       - Replace
@@ -193,6 +213,8 @@ spec:
                 enum:
                 - Waiting
                 - Held
+                - Draining
+                - Fixing
                 - Fencing
                 - Rebooting
                 - Replacing
@@ -210,6 +232,8 @@ spec:
                 type: string
                 enum:
                 - Cordon
+                - Drain
+                - Fix
                 - Fence
                 - Reboot
                 - Replace
@@ -224,6 +248,8 @@ spec:
                 type: string
                 enum:
                 - Cordon
+                - Drain
+                - Fix
                 - Fence
                 - Reboot
                 - Replace
@@ -404,6 +430,11 @@ spec:
                     format: date-time
                     description: Since when the node has been not Ready without a
                       break.
+                  noStepSince:
+                    type: string
+                    format: date-time
+                    description: Since when no step is left. The node then takes no
+                      slot, and later counts toward no outage.
                   lastCureAt:
                     type: string
                     format: date-time
@@ -599,6 +630,75 @@ spec:
                         Ready.
                     isBlocked:
                       type: boolean
+                    job:
+                      type: object
+                      description: One Job, made from a template of the user's.
+                      required:
+                      - namespace
+                      - name
+                      - template
+                      properties:
+                        namespace:
+                          type: string
+                        name:
+                          type: string
+                        template:
+                          type: string
+                        fault:
+                          type: string
+                        follows:
+                          type: string
+                          description: 'Of a test: the repair, and the `autoheal resume`,
+                            after which it runs.'
+                        deadlineSeconds:
+                          type: integer
+                          description: From the step's startedAt.
+                        isMade:
+                          type: boolean
+                        hasStarted:
+                          type: boolean
+                          description: One of its containers was seen to run.
+                        outcome:
+                          type: string
+                          enum:
+                          - Succeeded
+                          - Failed
+                          - TimedOut
+                          - NeverStarted
+                          - NotMade
+                          - Deleted
+                          - Ended
+                          - DryRun
+                        message:
+                          type: string
+                          description: Its termination message, or what kept it from
+                            running.
+                        mustBeDeleted:
+                          type: boolean
+                      x-kubernetes-preserve-unknown-fields: true
+                    quarantine:
+                      type: object
+                      required:
+                      - cause
+                      properties:
+                        cause:
+                          type: string
+                        entry:
+                          type: string
+                          description: The config's entry whose ladder says whether
+                            the node is replaced.
+                        countedSeconds:
+                          type: number
+                          description: How much of replaceAfter had passed when it
+                            began.
+                        needsApproval:
+                          type: boolean
+                        lastResumedAt:
+                          type: string
+                          format: date-time
+                          description: That of spec.resumption when it began. Another
+                            one ends it.
+                      x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
               outOfService:
                 type: object
@@ -625,7 +725,7 @@ spec:
                 description: The log of calls to drivers.
                 items:
                   type: object
-                  description: One call to a driver.
+                  description: One call to a driver, or the making of a fix's Job.
                   required:
                   - action
                   - requestId
@@ -638,6 +738,8 @@ spec:
                       type: string
                       enum:
                       - Cordon
+                      - Drain
+                      - Fix
                       - Fence
                       - Reboot
                       - Replace
@@ -671,6 +773,12 @@ spec:
                       description: Set on a refusal that is worth another try.
                     manual:
                       type: boolean
+                    fault:
+                      type: string
+                    entry:
+                      type: string
+                      description: The config's entry whose keys applied to that fault,
+                        if one did.
                     cordoned:
                       type: boolean
                     healthySeconds:

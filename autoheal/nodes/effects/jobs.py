@@ -1,0 +1,128 @@
+"""Makes, watches and deletes the Jobs of the user's own steps."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+
+from autoheal.kube.client import Client, Json
+from autoheal.kube.errors import ApiError, unless_missing
+from autoheal.kube.resources import CRON_JOBS, JOBS, NODES, PODS
+from autoheal.nodes.effects.job_template import JobSubject, job_from
+from autoheal.nodes.questions import CheckJob, JobState
+from autoheal.plugin import OutcomeUnknown, Rejected, http_failure
+from autoheal.records.base import clip, one_line
+from autoheal.records.incident import NodeIncident
+from autoheal.records.progress import JobOutcome, JobRun
+
+_COULD_NOT_START = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown")
+
+
+def read_template(client: Client, namespace: str, name: str) -> Json:
+    """Return the CronJob. Raise Rejected if it cannot serve as a template."""
+    cron_job = client.find(CRON_JOBS.path(name, namespace))
+    if cron_job is None:
+        raise Rejected(f"there is no CronJob {name} in namespace {namespace}")
+    if not cron_job["spec"].get("suspend"):
+        raise Rejected(f"CronJob {namespace}/{name} also runs on its schedule: set `suspend: true`")
+    return cron_job
+
+
+def make(client: Client, run: JobRun, incident: NodeIncident) -> None:
+    """Make the Job, unless it exists. It fails as a driver's call does."""
+    node = incident.spec.node
+    try:
+        template = read_template(client, run.namespace, run.template)
+        address = _internal_ip(client.find(NODES.path(node.name)) or {})
+    except ApiError as error:
+        raise Rejected(str(error), retryable=not 400 <= error.status < 429) from None
+    subject = JobSubject(
+        node.name, address, node.provider_id, run.fault, incident.name, incident.metadata.uid or ""
+    )
+    try:
+        client.create(JOBS.path(namespace=run.namespace), job_from(template, run.name, subject))
+    except ApiError as error:
+        if not error.conflict:
+            raise http_failure(error.status, str(error)) from None
+
+
+def _internal_ip(node: Json) -> str:
+    """A kubelet writes its own addresses, so only a real one gets near a command such as ssh."""
+    for each in node.get("status", {}).get("addresses", ()):
+        with suppress(ValueError):
+            if each["type"] == "InternalIP" and "%" not in each["address"]:
+                return str(ip_address(each["address"]))
+    return ""
+
+
+def delete(client: Client, namespace: str, name: str) -> None:
+    """Delete a Job with its pods, which Kubernetes would otherwise leave running."""
+    unless_missing(
+        lambda: client.request("DELETE", JOBS.path(name, namespace), {"propagationPolicy": "Background"})
+    )
+
+
+def check(client: Client, question: CheckJob, incident: NodeIncident) -> JobState:
+    run = question.run
+    try:
+        if question.deletes:
+            delete(client, run.namespace, run.name)
+            return JobState(run.name, is_of_deletion=True)
+        job = client.find(JOBS.path(run.name, run.namespace))
+        if job is None and question.makes:
+            make(client, run, incident)
+            return JobState(run.name, exists=True)
+        return _state(client, job) if job else JobState(run.name)
+    except Rejected as refusal:
+        if refusal.retryable:
+            return JobState(run.name, error=clip(str(refusal)))
+        return JobState(run.name, outcome=JobOutcome.NOT_MADE, message=clip(str(refusal)))
+    except (ApiError, OutcomeUnknown) as error:
+        return JobState(run.name, error=clip(str(error)), is_of_deletion=question.deletes)
+
+
+def _state(client: Client, job: Json) -> JobState:
+    name, namespace = job["metadata"]["name"], job["metadata"]["namespace"]
+    own = {"labelSelector": f"batch.kubernetes.io/controller-uid={job['metadata']['uid']}"}
+    pods = sorted(
+        client.items(PODS.path(namespace=namespace), own), key=lambda it: it["metadata"]["creationTimestamp"]
+    )
+    ends = {it["type"]: it for it in job.get("status", {}).get("conditions", ()) if it["status"] == "True"}
+    failure, outcome = ends.get("Failed") or ends.get("FailureTarget"), None
+    if "Complete" in ends:
+        outcome = JobOutcome.SUCCEEDED
+    elif failure:
+        outcome = JobOutcome.TIMED_OUT if failure.get("reason") == "DeadlineExceeded" else JobOutcome.FAILED
+    no_pod = "" if outcome else f"it has no pod: see `kubectl -n {namespace} describe job {name}`"
+    return JobState(
+        name,
+        exists=True,
+        deadline_seconds=job["spec"].get("activeDeadlineSeconds"),
+        has_started=any(map(_has_started, pods)),
+        outcome=outcome,
+        message=clip(one_line(_last_words(pods[-1]) if pods else no_pod).strip()),
+    )
+
+
+def _has_started(pod: Json) -> bool:
+    """Tell whether the pod's own command ran. A wrong image or a missing program says nothing of the node."""
+    statuses = pod.get("status", {}).get("containerStatuses", ())
+    states = (each.get(key, {}) for each in statuses for key in ("state", "lastState"))
+    return any(
+        "running" in it or ("terminated" in it and it["terminated"].get("reason") not in _COULD_NOT_START)
+        for it in states
+    )
+
+
+def _last_words(pod: Json) -> str:
+    """Return the termination messages of the pod's containers, or why they do not run."""
+    status, said = pod.get("status", {}), []
+    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        state = each.get("state", {})
+        if ended := state.get("terminated"):
+            code = ended.get("exitCode")
+            said.append(ended.get("message") or (f"{each['name']} exited with {code}" if code else ""))
+        elif waiting := state.get("waiting"):
+            said.append(waiting.get("message") or "")
+    unmet = (
+        each.get("message") for each in status.get("conditions", ()) if each.get("reason") == "Unschedulable"
+    )
+    return "; ".join(filter(None, (*said, status.get("message"), *unmet)))

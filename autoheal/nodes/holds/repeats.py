@@ -1,0 +1,67 @@
+"""repeatLimit: a node that keeps needing repairs gets no more of them, and is quarantined."""
+
+from datetime import datetime
+
+from autoheal.durations import format_duration
+from autoheal.nodes.holds import limits
+from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.node import LONG_AGO, Node
+from autoheal.nodes.observe.snapshot import NodeSnapshot
+from autoheal.nodes.steps import quarantine
+from autoheal.nodes.steps.base import Proposal
+from autoheal.nodes.steps.moves import Move
+from autoheal.records.actions import REPAIRS
+from autoheal.records.holds import Hold, Reason
+from autoheal.records.incident import NodeIncident
+from autoheal.wording import count
+
+
+def reached(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
+    if not (cause := _cause(facts, proposal)):
+        return None
+    # The quarantine is a cordon, for which a Ready node needs a slot.
+    return limits.max_disrupted(facts, node) or Hold(
+        Reason.QUARANTINED, f"It is quarantined instead, because {cause}."
+    )
+
+
+def begin_quarantine(facts: Facts, proposal: Proposal) -> Move:
+    course = proposal.course
+    return quarantine.begin(
+        facts, _cause(facts, proposal), course.entry, waited=facts.now - course.counts_from
+    )
+
+
+def _cause(facts: Facts, proposal: Proposal) -> str:
+    limit = facts.policy.repeat_limit
+    if not limit.repairs or proposal.action not in REPAIRS or facts.is_quarantined:
+        return ""
+    history = {
+        it.name: it for it in (*facts.cluster.history(facts.incident.target_uid), facts.incident)
+    }.values()
+    since = max(facts.now - limit.within, *(it.resumed_at or LONG_AGO for it in history))
+    if (repairs := sum(_repairs(it, since) for it in history)) < limit.repairs:
+        return ""
+    had = f"{count(repairs, 'repair')} in {format_duration(limit.within)}"
+    return f"it has had {had}, and repeatLimit allows no more"
+
+
+def _repairs(incident: NodeIncident, since: datetime) -> int:
+    calls = (it for it in incident.status.actions if it.not_refused and not it.manual)
+    return sum(it.action in REPAIRS and it.requested_at > since for it in calls)
+
+
+def incidents_to_keep(snapshot: NodeSnapshot) -> set[str]:
+    """Name the incidents that repeatLimit counts, so that the cap on closed ones does not lower the count."""
+    kept = set()
+    for incident in (
+        snapshot.incidents.values()
+        if any(it.repeat_limit.repairs for it in snapshot.config.nodes.policies)
+        else ()
+    ):
+        observed = snapshot.observations.get(incident.target_uid)
+        if observed and (limit := observed.node.policy.repeat_limit).repairs:
+            since = snapshot.now - limit.within
+            if _repairs(incident, since) or (incident.resumed_at or since) > since:
+                kept.add(incident.name)
+    return kept

@@ -1,0 +1,54 @@
+"""The test: a Job that a repaired node must pass. A test that did not run says nothing of the node."""
+
+from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.owed_test import OwedTest
+from autoheal.nodes.steps import jobs, quarantine
+from autoheal.nodes.steps.moves import Move, Stabilizing
+from autoheal.records.base import show_time
+from autoheal.records.holds import Hold, Reason
+from autoheal.records.progress import VERIFY, JobOutcome
+
+_FAILURES = (JobOutcome.FAILED, JobOutcome.TIMED_OUT)
+
+
+def follow(facts: Facts) -> Move:
+    owed, status, run = facts.owed_test, facts.status, facts.status.progress(VERIFY).job
+    is_up = (
+        facts.node and status.healthy_since and not (status.preparing or facts.incident.awaits_replacement)
+    )
+    if not (owed and is_up) or facts.incident.quarantine:
+        return jobs.give_up(facts, VERIFY, "the node is no longer healthy" if owed else "no test is needed")
+    if run is None or run.follows != owed.follows or run.outcome is JobOutcome.ENDED:
+        move = jobs.give_up(facts, VERIFY, "a new test is needed")
+        move += _begin(facts.after(move.progress), owed)
+    else:
+        move = jobs.follow(facts, VERIFY)
+    return move if move.verdict else move + _judge(facts.after(move.progress), owed)
+
+
+def _begin(facts: Facts, owed: OwedTest) -> Move:
+    """Start the test once the repair is over, and the node has been healthy for settleTime."""
+    status, due = facts.status, (facts.status.healthy_since or facts.now) + facts.policy.settle
+    if facts.is_frozen:
+        return Move(Stabilizing("Healthy. Its test waits until the pause or hold ends."))
+    is_repairing = any(it.is_running or jobs.is_busy(it) for it in status.steps.values() if it.request_id)
+    if facts.now < due or (is_repairing and not facts.dry_run) or jobs.is_busy(status.progress(VERIFY)):
+        return Move(
+            Stabilizing(f"Healthy, but it has yet to pass the verifyJob {owed.template}."), look_at=(due,)
+        )
+    return jobs.begin(facts, VERIFY, owed.template, owed.fault, owed.follows)
+
+
+def _judge(facts: Facts, owed: OwedTest) -> Move:
+    progress = facts.status.progress(VERIFY)
+    if not (progress.job and facts.owed_test):
+        return Move()
+    if ends_at := jobs.deadline(progress):
+        until = f"until {show_time(ends_at)} at the latest"
+        return Move(Stabilizing(f"Healthy, and being tested by the verifyJob {owed.template}, {until}."))
+    result = jobs.describe(VERIFY, progress.job)
+    if progress.job.outcome in _FAILURES:  # the test may be what is broken, so a person must agree
+        return quarantine.begin(facts, result, owed.entry, waited=None, needs_approval=True)
+    remedy = f"`autoheal resume {facts.incident.target}` runs the test again."
+    message = f"It is healthy, but stays cordoned, because {result}. {remedy}"
+    return Move(Hold(Reason.NOT_VERIFIED, message, is_final=True))
