@@ -59,6 +59,7 @@ class AppController(Controller[AppIncident]):
         for incident in sorted(waiting, key=lambda it: (it.status.held_since or snapshot.now, it.name)):
             if not incident.unreadable:
                 self._reconcile(snapshot, incident)
+        self._note_look(snapshot)
         self._undo_stray_marks(snapshot)
         self._prune(snapshot)
         self._results = {it.name: self._results[it.name] for it in waiting if it.name in self._results}
@@ -108,6 +109,15 @@ class AppController(Controller[AppIncident]):
             elif self._writes.allows(Lane.ROUTINE, uid):
                 with self._step(Lane.ROUTINE, uid):
                     self._store_incident(snapshot, rules.new_incident(snapshot, each, cause))
+
+    def _note_look(self, snapshot: Snapshot) -> None:
+        """Note which apps have no heal left to count. That dates the heals that the next look finds."""
+        for each in snapshot.current_observations():
+            incident = snapshot.open_incident(each.app.uid)
+            if not each.app.heals_since(incident.status.counted if incident else each.counted):
+                each.all_counted_at = snapshot.now
+        if snapshot.observations:  # a look that is older than stableAfter proves nothing
+            self._writes.run_again_at(snapshot.now + self._config.apps.stable_after / 2)
 
     def _reconcile(self, snapshot: Snapshot, incident: AppIncident) -> None:
         decision = self._decide(snapshot, incident)

@@ -9,7 +9,7 @@ from autoheal.apps.snapshot import Observation
 from autoheal.records.app_incident import AppEvent, AppReason, Heal, HealOutcome
 from autoheal.records.holds import Hold
 
-MAX_MISSED_HEALS = 25  # enough to pass any retry limit
+MAX_JUDGED_HEALS = 25  # at one look; enough to pass any retry limit
 IN_FLIGHT = (HealOutcome.REQUESTED, HealOutcome.RUNNING)
 SUCCESSFUL = (HealOutcome.SUCCEEDED, HealOutcome.UNCHANGED)
 
@@ -22,11 +22,11 @@ def count(decision: Decision, observation: Observation) -> tuple[Decision, Hold 
     heals = app.heals_since(decision.status.counted)
     if heals and decision.snapshot.budget_problem:  # they are counted later, when they can be charged
         return decision, decision.find_hold(decision.status.heals + 1)
-    if operation and operation.ended:
-        # A dry run goes on as if it had stopped Argo CD.
-        if not (decision.dry_run and (decision.status.paused_at or decision.status.held_since)):
-            decision, bypassed = _count_argo_heals(decision, operation, heals)
-        decision = decision.with_status(counted=operation.counted)
+    # A dry run goes on as if it had stopped Argo CD.
+    as_if_stopped = decision.dry_run and (decision.status.paused_at or decision.status.held_since)
+    if operation and heals and not as_if_stopped:
+        decision, bypassed = _count_argo_heals(decision, operation, heals, observation.all_counted_at)
+    decision = decision.with_status(counted=app.counted_after(decision.status.counted))
     if observation.is_drifting(decision.now):
         decision = decision.with_status(resources=app.drifted, stable_since=None)
         decision = _judge_last_heal(decision, observation.drift_noticed_at or decision.now)
@@ -90,25 +90,31 @@ def _follow_own_heal(decision: Decision, heal: Heal, operation: Operation | None
     return decision.with_requeue(due) if decision.now < due else decision.with_status(last_heal=None)
 
 
-def _count_argo_heals(decision: Decision, operation: Operation, heals: int) -> tuple[Decision, Hold | None]:
-    bypassed = None
-    # Only the last heal's times are known. The others are dated as early as they can have ended.
-    earliest = decision.status.last_heal.at if decision.status.last_heal else None
-    for left in reversed(range(min(heals, MAX_MISSED_HEALS))):
-        changed = operation.changed or left > 0
+def _count_argo_heals(
+    decision: Decision, operation: Operation, heals: int, last_look: datetime | None
+) -> tuple[Decision, Hold | None]:
+    """Count heals that have ended since `last_look`. `operation` is the last of them, or the one after."""
+    bypassed, known = None, decision.status.last_heal
+    # Argo CD keeps only the times of `operation`. The others are dated as early as they can have ended.
+    earliest = max(filter(None, (known.at if known else None, last_look)), default=None)
+    total = decision.status.heals + heals
+    for number in range(total - min(heals, MAX_JUDGED_HEALS) + 1, total + 1):
+        missed = number < total or not operation.ended
+        changed = operation.changed or missed
         decision = decision.with_status(resources=operation.resources or decision.status.resources)
         # One heal that changed nothing does not show that the heal before it was undone. Two in a row do.
         if changed or decision.outcome is HealOutcome.UNCHANGED:
             decision = _judge_last_heal(decision, operation.started_at or decision.now)
-        number = decision.status.heals + 1
         if changed and not decision.status.paused_at:  # a reverted pause costs no more than one that works
             bypassed = bypassed or decision.find_hold(number)
             # A heal that bypassed a hold must not become the breaker's trial.
             decision = decision.with_charge(number) if bypassed else decision.with_grant(number)
-        at = earliest if left else decision.now
+        at = earliest if missed else decision.now
         heal = Heal(at=at, outcome=HealOutcome.SUCCEEDED) if at else None
         decision = decision.with_status(heals=number, last_heal=heal)
-    return (_record_end(decision, operation, "Argo CD") if heals else decision), bypassed
+        if missed:
+            decision = _list_heal(decision, "Argo CD", "ran between two of autoheal's looks")
+    return (_record_end(decision, operation, "Argo CD") if operation.ended else decision), bypassed
 
 
 def _record_end(decision: Decision, operation: Operation, started_by: str) -> Decision:
@@ -122,10 +128,15 @@ def _record_end(decision: Decision, operation: Operation, started_by: str) -> De
     else:
         decision = _with_last_heal(decision, outcome=HealOutcome.UNCHANGED).with_refund(number)
         effect = "changed nothing and is free"
+    return _list_heal(decision, started_by, effect)
+
+
+def _list_heal(decision: Decision, started_by: str, effect: str) -> Decision:
     # After a reverted pause the heals never end, and they would push the pause off the timeline.
     if decision.status.paused_at and decision.status.reason == AppReason.PAUSE_REVERTED:
         return decision
-    return decision.with_entry(AppEvent.HEALED, f"Heal {number}, started by {started_by}, {effect}.")
+    message = f"Heal {decision.status.heals}, started by {started_by}, {effect}."
+    return decision.with_entry(AppEvent.HEALED, message)
 
 
 def _judge_last_heal(decision: Decision, drifted_by: datetime) -> Decision:
@@ -150,10 +161,10 @@ def _credit_if_stable(decision: Decision) -> Decision:
 
 
 def _count_failure(decision: Decision, outcome: HealOutcome, how: str) -> Decision:
-    decision = _with_last_heal(decision, outcome=outcome)
-    if decision.status.paused_at:
+    decision = _with_last_heal(decision, outcome=outcome).with_status(failures=decision.status.failures + 1)
+    if decision.status.paused_at:  # a heal that Argo CD had begun before the pause is no news
         return decision
-    decision = decision.with_status(failures=decision.status.failures + 1, failed_at=decision.now)
+    decision = decision.with_status(failed_at=decision.now)
     return decision.with_entry(AppEvent.HEAL_FAILED, f"Heal {decision.status.heals} {how}.")
 
 

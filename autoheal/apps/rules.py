@@ -195,10 +195,9 @@ def _stay_paused(decision: Decision, app: App) -> Decision:
     elif status.probation:
         reason, message = AppReason.RETRY_LIMIT, f"{what} drifted again after the new commit. {way_out}"
     else:
-        heals = f"each of {status.failures} heals" if status.failures > 1 else "a heal"
         reason, message = (
             AppReason.RETRY_LIMIT,
-            f"{what} keeps drifting: it was changed again after {heals}. {way_out}",
+            f"{what} keeps drifting: it was changed again after {_show_failures(status)}. {way_out}",
         )
     decision = _set_phase(decision.without_trial(), AppPhase.PAUSED, message, reason)
     decision = (
@@ -206,6 +205,14 @@ def _stay_paused(decision: Decision, app: App) -> Decision:
     )
     # After a revert Argo CD is still healing, so the app can recover by itself.
     return _recover_if_stable(decision, app) if decision.status.self_heal is Suspension.REVERTED else decision
+
+
+def _show_failures(status: AppIncidentStatus) -> str:
+    """Name the failed heals, and also the number of all heals if the timeline lists more."""
+    if status.failures >= status.heals:
+        return f"each of {status.failures} heals" if status.failures > 1 else "a heal"
+    failed = f"{status.failures} heals in a row" if status.failures > 1 else "one heal"
+    return f"{failed}, of {status.heals} in all"
 
 
 def _resume_if_asked(decision: Decision) -> Decision:

@@ -24,6 +24,7 @@ class Observation:
     counted: Counted  # the heals up to this operation are charged, or are not ours to charge
     was_synced: bool = False  # since its last operation
     healed_in_vain: bool = False  # a heal has ended, and the app has not been Synced since
+    all_counted_at: datetime | None = None  # our last look that left no heal to count
     drift_noticed_at: datetime | None = None
     drift_confirmed_at: datetime | None = None
 
@@ -35,9 +36,8 @@ class Observation:
         return self.app.heals_since(self.counted)
 
     def mark_counted(self) -> None:
-        if (operation := self.app.operation) and operation.ended:
-            self.healed_in_vain |= bool(self.uncounted_heals) and not self.was_synced
-            self.counted = operation.counted
+        self.healed_in_vain |= bool(self.uncounted_heals) and not self.was_synced
+        self.counted = self.app.counted_after(self.counted)
 
     def update(self, app: App, now: datetime) -> None:
         if app.operation != self.app.operation:

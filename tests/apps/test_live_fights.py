@@ -1,6 +1,5 @@
 """Drift and fights, in both modes, against the real Argo CD."""
 
-import math
 from functools import partial
 
 import yaml
@@ -29,9 +28,8 @@ def drift_is_healed_and_charged_once(app, mode):
 
 
 def a_fight_is_paused_until_a_commit_ends_it(app, mode):
-    # How many heals Argo CD makes before autoheal can stop it depends on this machine's speed. That number is
-    # tested on the virtual clock, in test_rules.py.
-    overshoot = math.inf if mode == "Observed" else 0
+    # On a busy machine, Argo CD's next heal is the first sign of the drift, and one more may be on its way.
+    overshoot = 2 if mode == "Observed" else 0
 
     def heals_until_pause(number):
         app.wait(lambda: app.events.count("AppPaused") == number, f"pause {number}")
@@ -41,7 +39,9 @@ def a_fight_is_paused_until_a_commit_ends_it(app, mode):
         assert status.resources == (f"Deployment/{app.name}",)
         assert f"Deployment/{app.name}" in status.message
         assert app.charged == 4
-        return app.incident.status.heals
+        heals = app.incident.status.heals
+        assert app.events.count("AppHealed") == heals
+        return heals
 
     app.deploy(mode)
     with app.rival():

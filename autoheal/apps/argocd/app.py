@@ -55,9 +55,19 @@ class App:
     def heals_since(self, counted: Counted) -> int:
         """Count the heals that have ended since. Argo CD's own counter shows those that we missed."""
         last = self.operation
-        if not (last and last.ended and last.is_heal) or last.identity == counted.operation:
+        if not (last and last.is_heal) or last.identity == counted.operation:
             return 0
-        return max(1, last.attempts - counted.attempts) if last.self_heal else 1
+        # A counter that has gone down was cleared in between, as by a full sync.
+        before = counted.attempts if last.attempts >= counted.attempts else 0
+        started = max(1, last.attempts - before) if last.self_heal else 1
+        return started if last.ended else started - 1
+
+    def counted_after(self, counted: Counted) -> Counted:
+        """Return `counted`, moved past the heals that have ended since."""
+        last = self.operation
+        if last and last.ended:
+            return last.counted
+        return counted.replace(attempts=last.attempts - 1) if last and self.heals_since(counted) else counted
 
 
 def parse_app(raw: Json, config: Apps = EVERY_APP) -> App:
