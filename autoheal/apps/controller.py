@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from autoheal.apps import rules
+from autoheal.apps.argocd.app import App
 from autoheal.apps.argocd.client import Argo
-from autoheal.apps.decision import Decision, PatchResult
+from autoheal.apps.decision import Decision, PatchKind, PatchResult
+from autoheal.apps.patcher import AppPatcher
 from autoheal.apps.snapshot import Observation, Snapshot, observe
 from autoheal.budget import account as accounts
 from autoheal.budget.store import BudgetStore
@@ -17,14 +19,13 @@ from autoheal.kube.cache import Cache
 from autoheal.kube.errors import ApiError
 from autoheal.reconcile.controller import Controller
 from autoheal.reconcile.runner import NotCurrent
+from autoheal.reconcile.workers import Workers
 from autoheal.reconcile.writes import Lane
 from autoheal.records.app_incident import AppIncident
 
-SOON = timedelta(milliseconds=50)
-
 
 class AppController(Controller[AppIncident]):
-    """Runs on a thread of its own and patches without workers, so a slow Argo CD delays only apps."""
+    """Runs on a thread of its own, so a slow Argo CD delays only apps. A slow patch delays only its app."""
 
     def __init__(
         self,
@@ -32,6 +33,7 @@ class AppController(Controller[AppIncident]):
         argo: Argo,
         incidents: Cache[AppIncident],
         budget: BudgetStore,
+        workers: Workers[PatchResult],
         *,
         clock: Clock,
         ask_for_list: Callable[[str], None],
@@ -43,9 +45,10 @@ class AppController(Controller[AppIncident]):
         self._argo = argo
         self._ask_for_list = ask_for_list
         self._observations: dict[str, Observation] = {}
-        self._results: dict[str, PatchResult] = {}  # by the incident's name
+        self._patcher = AppPatcher(workers, self._writes)
 
     def run_pass(self) -> datetime | None:
+        self._patcher.begin_pass(self._clock())
         snapshot = self._observe()
         self._writes.begin_pass(snapshot.now)
         if not snapshot.account.limit:  # `auto` is not known until the node controller has counted the nodes
@@ -57,13 +60,13 @@ class AppController(Controller[AppIncident]):
         self._open_incidents(snapshot)
         waiting = [each for each in snapshot.incidents.values() if each.is_open]
         for incident in sorted(waiting, key=lambda it: (it.status.held_since or snapshot.now, it.name)):
-            if not incident.unreadable:
+            if not (incident.unreadable or self._patcher.is_running(incident.target_uid)):
                 self._reconcile(snapshot, incident)
         self._note_look(snapshot)
-        self._undo_stray_marks(snapshot)
+        strays = self._undo_stray_marks(snapshot)
+        self._patcher.end_pass({*map(_owner, waiting), *strays}, snapshot.now)
         self._prune(snapshot)
-        self._results = {it.name: self._results[it.name] for it in waiting if it.name in self._results}
-        self.problem = next((each.error for each in self._results.values() if each.error), "")
+        self.problem = next((each.error for each in self._patcher.results.values() if each.error), "")
         self.snapshot = snapshot
         return self._writes.end_pass()
 
@@ -123,24 +126,19 @@ class AppController(Controller[AppIncident]):
         decision = self._decide(snapshot, incident)
         self._writes.run_again_at(decision.requeue_at)
         self._note_error(decision.stored, decision.error)
-        acts = decision.patch or decision.account is not snapshot.account
-        if acts:
-            lane = (
-                Lane.RETRY
-                if decision.patch and decision.patch_result and decision.patch_result.error
-                else Lane.ACTION
-            )
+        if decision.patch or decision.account is not snapshot.account:
+            lane = Lane.ACTION
         else:
             lane = Lane.CLOSE if decision.status.closed_at else Lane.ROUTINE
-        if decision.incident == incident and not acts:
-            self._forget_report(incident)
+        if decision.incident == incident and decision.account is snapshot.account:
+            self._follow_up(snapshot, decision, incident)  # there is nothing to write first
         elif self._writes.allows(lane, incident.name):
             with self._step(lane, incident.name):
                 self._act(snapshot, decision)
 
     def _decide(self, snapshot: Snapshot, incident: AppIncident) -> Decision:
         """Ask the policy, and read the sync windows only if it needs them."""
-        decision = rules.decide(snapshot, incident, self._results.get(incident.name))
+        decision = rules.decide(snapshot, incident, self._patcher.results.get(_owner(incident)))
         if not decision.needs_windows:
             return decision
         try:
@@ -158,25 +156,44 @@ class AppController(Controller[AppIncident]):
             decision = self._decide(snapshot, incident)  # the snapshot now says that nothing can be charged
         if decision.incident != incident:
             incident = self._store_incident(snapshot, decision.incident)
+        self._follow_up(snapshot, decision, incident)
+
+    def _follow_up(self, snapshot: Snapshot, decision: Decision, incident: AppIncident) -> None:
+        """Start the decision's patch, now that the stored `incident` records it."""
         self._forget_report(incident)
         if decision.patch:
-            result = self._argo.carry_out(decision.patch, incident, snapshot.now)
-            # The wait for a retry counts from the failure, which may have taken a whole timeout.
-            self._results[incident.name] = replace(result, at=self._clock()) if result.error else result
-            self._writes.run_again_at(snapshot.now + SOON)
+            job = partial(self._argo.carry_out, decision.patch, incident, snapshot.now)
+            self._patcher.send(incident.target_uid, _owner(incident), decision.patch, job, snapshot.now)
 
     def _forget_report(self, incident: AppIncident) -> None:
-        """Drop the last patch's result once it is recorded, unless the incident still shows its error."""
-        result = self._results.get(incident.name)
-        if result and not (result.error and incident.status.message == result.error):
-            del self._results[incident.name]
+        """Drop the last patch's result once it is recorded, unless it is still shown or a heal needs it."""
+        result = self._patcher.results.get(_owner(incident))
+        if result and not (result.admits_heal or (result.error and incident.status.message == result.error)):
+            del self._patcher.results[_owner(incident)]
 
-    def _undo_stray_marks(self, snapshot: Snapshot) -> None:
-        """Undo each suspension whose incident was deleted, and unmark each app whose pause was reverted."""
-        apps = (each.app for each in snapshot.current_observations())
-        for app in (each for each in apps if each.marked and each.covered):
-            incident = snapshot.open_incident(app.uid)
-            owed = incident and (incident.status.owes_self_heal or incident.unreadable)
-            if not (owed or self._config.dry_run) and self._writes.allows(Lane.ROUTINE, app.uid):
-                with self._step(Lane.ROUTINE, app.uid):
-                    self._argo.undo_mark(app)
+    def _undo_stray_marks(self, snapshot: Snapshot) -> list[str]:
+        """Undo each suspension whose incident was deleted, and unmark each app whose pause was reverted.
+
+        Return the UIDs of those apps.
+        """
+        strays = [each.app for each in snapshot.current_observations() if _has_stray_mark(snapshot, each.app)]
+        for app in strays:
+            last = self._patcher.results.get(app.uid)
+            if last and (due := last.retry_at(snapshot.now)):
+                self._writes.run_again_at(due)
+            else:
+                job = partial(self._argo.undo_mark, app, snapshot.now)
+                self._patcher.send(app.uid, app.uid, PatchKind.RESTORE, job, snapshot.now)
+        return [app.uid for app in strays]
+
+
+def _has_stray_mark(snapshot: Snapshot, app: App) -> bool:
+    if not (app.marked and app.covered) or snapshot.config.dry_run:
+        return False
+    incident = snapshot.open_incident(app.uid)
+    return not (incident and (incident.status.owes_self_heal or incident.unreadable))
+
+
+def _owner(incident: AppIncident) -> str:
+    """Return the key of the incident's patch results. Its name would not do: a later one can have it too."""
+    return incident.metadata.uid or ""

@@ -13,6 +13,7 @@ from autoheal.budget import breaker, ledger, pauses
 from autoheal.clock import soonest
 from autoheal.config.apps import Apps
 from autoheal.kube.client import Json
+from autoheal.reconcile.writes import RETRY_AFTER_REFUSAL
 from autoheal.records.app_incident import AppIncident, AppIncidentStatus, HealOutcome
 from autoheal.records.base import with_entry
 from autoheal.records.budget import WHOLE_CLUSTER, Account, Loop
@@ -23,6 +24,7 @@ class PatchKind(Enum):
     """A patch to the Application. It is sent only after the incident that records it is stored."""
 
     HEAL = auto()
+    REHEARSE = auto()  # send a heal as a dry run, which passes through admission but changes nothing
     SUSPEND = auto()  # switch selfHeal off
     RESTORE = auto()  # switch selfHeal back on
 
@@ -35,6 +37,16 @@ class PatchResult:
     at: datetime
     applied: bool = False  # also false if there was nothing left to do
     error: str = ""
+    in_doubt: bool = False  # despite its error, it may have been applied
+
+    @property
+    def admits_heal(self) -> bool:
+        return self.kind is PatchKind.REHEARSE and not self.error
+
+    def retry_at(self, now: datetime) -> datetime | None:
+        """Return when a patch that failed may be sent again, if that is still to come."""
+        due = self.at + RETRY_AFTER_REFUSAL
+        return due if self.error and self.at <= now < due else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,10 +54,10 @@ def withdraw(decision: Decision) -> Decision:
     return decision.with_entry(AppEvent.HEAL_WITHDRAWN, message)
 
 
-def withdraw_if_overtaken(decision: Decision, app: App) -> Decision:
-    """Withdraw our heal if it was not sent because another sync came first."""
+def withdraw_if_unsent(decision: Decision, app: App) -> Decision:
+    """Withdraw our heal if its patch was refused, or was not sent because another sync came first."""
     result, heal = decision.patch_result, decision.status.last_heal
-    unsent = result and result.kind is PatchKind.HEAL and not (result.applied or result.error)
+    unsent = result and result.kind is PatchKind.HEAL and not (result.applied or result.in_doubt)
     running = app.operation and app.operation.request_id
     if unsent and heal and heal.outcome is HealOutcome.REQUESTED and running != heal.request_id:
         return withdraw(decision)

@@ -149,7 +149,7 @@ def _why_dismissed(decision: Decision) -> str:
 def _decide_open(decision: Decision, observation: Observation) -> Decision:
     app = observation.app
     decision = suspension.notice_revert(decision, app)
-    decision = heal_count.withdraw_if_overtaken(decision, app)
+    decision = heal_count.withdraw_if_unsent(decision, app)
     decision, bypassed = heal_count.count(decision, observation)
     decision = _resume_if_asked(decision)
     decision = _pause_if_due(decision)
@@ -303,6 +303,8 @@ def _start_own_heal(decision: Decision, app: App) -> Decision:
         return _set_held(decision, hold.reason, hold.message, hold.until)
     if _is_blocked_by_window(decision, app):
         return _hold_for_window(decision)
+    if not (decision.dry_run or (decision.patch_result and decision.patch_result.admits_heal)):
+        return _rehearse_heal(decision, what)
     decision = heal_count.request(
         decision, f"{what}, after a wait of {show_duration(wait)}" if wait else what
     )
@@ -310,6 +312,16 @@ def _start_own_heal(decision: Decision, app: App) -> Decision:
     if decision.dry_run:
         return decision.with_requeue(decision.now + backoff.duration)
     return suspension.request_patch(decision, PatchKind.HEAL)
+
+
+def _rehearse_heal(decision: Decision, what: str) -> Decision:
+    """Find out whether the Application can be patched, so that a heal that cannot start holds no points."""
+    result = decision.patch_result
+    if result and result.error:
+        decision = _set_healing(decision, result.error)
+    elif not decision.status.held_since:  # a held app keeps its place in the queue
+        decision = _set_healing(decision, f"A heal of {what} is waiting for the API server to admit it.")
+    return suspension.request_patch(decision, PatchKind.REHEARSE)
 
 
 def _continue_own_heal(decision: Decision, app: App) -> Decision:

@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from autoheal.apps.argocd.app import App
 from autoheal.apps.argocd.parents import remedy
 from autoheal.apps.decision import Decision, PatchKind
-from autoheal.reconcile.writes import RETRY_AFTER_REFUSAL
 from autoheal.records.app_incident import AppEvent, AppIncidentStatus, Mode, Suspension
 from autoheal.records.base import with_entry
 
@@ -35,8 +34,9 @@ def restore(decision: Decision) -> Decision:
 def request_patch(decision: Decision, kind: PatchKind) -> Decision:
     """Ask for a patch, or wait if the same patch has just been refused."""
     result = decision.patch_result
-    if result and result.error and result.kind is kind and decision.now < result.at + RETRY_AFTER_REFUSAL:
-        return decision.with_requeue(result.at + RETRY_AFTER_REFUSAL)
+    is_same = result and (result.kind is kind or (result.kind, kind) == (PatchKind.HEAL, PatchKind.REHEARSE))
+    if result and is_same and (due := result.retry_at(decision.now)):
+        return decision.with_requeue(due)
     return decision.replace(patch=kind)
 
 
@@ -48,7 +48,8 @@ def record_patch_result(decision: Decision) -> Decision:
     if result.error:
         # While selfHeal cannot be switched off, Argo CD's heals come between the refusals.
         repeated = result.kind is PatchKind.SUSPEND and status.has_entry_since_stop(AppEvent.PATCH_REFUSED)
-        if repeated or status.timeline[-1].event == AppEvent.PATCH_REFUSED:
+        last = next(each for each in reversed(status.timeline) if each.event != AppEvent.HEAL_WITHDRAWN)
+        if repeated or last.event == AppEvent.PATCH_REFUSED:
             return decision
         return decision.with_entry(AppEvent.PATCH_REFUSED, result.error)
     if result.kind is PatchKind.SUSPEND and status.self_heal is Suspension.TAKING:

@@ -21,6 +21,7 @@ from autoheal.kube.lease import Leadership
 from autoheal.kube.records import incident_cache
 from autoheal.kube.reflector import Reflector
 from autoheal.reconcile.runner import STALLED_AFTER_SECONDS, Runner
+from autoheal.reconcile.workers import Workers
 from autoheal.records.app_incident import AppIncident, Mode
 from autoheal.records.leader import AppsStatus
 from autoheal.telemetry.apps import app_gauges, app_incident_changed
@@ -65,6 +66,7 @@ class AppManager:
             Argo(config.apps, client, lambda: self._remote, self._caches),
             self.incidents,
             budget,
+            Workers(self.wake),
             clock=client.clock,
             ask_for_list=lambda namespace: self._app_reflectors[namespace].refresh(),
         )
@@ -123,7 +125,7 @@ class AppManager:
 
     @cached_property
     def _remote(self) -> Client | None:
-        """The client for Argo CD's cluster. Use it on the controller's thread: logging in may be slow."""
+        """The client for Argo CD's cluster. Never use it on the main thread: logging in may be slow."""
         kubeconfig = self._config.apps.kubeconfig
         return connect(kubeconfig).leader_guarded(self._may_write) if kubeconfig else None
 

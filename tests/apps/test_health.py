@@ -48,7 +48,7 @@ def test_each_app_in_a_long_pass_is_a_step(simulate):
     sim, waits = simulate(**dict.fromkeys(names, "Managed")), []
 
     def slow_argo(method, plural, sent):
-        if (method, plural, sent) == ("PATCH", "applications", False):
+        if (method, plural, sent) == ("PUT", "appincidents", False):
             sim.now += MINUTE
             waits.append(sim.now - sim.replicas[0].app_loop.last_step_at)
 

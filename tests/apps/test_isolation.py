@@ -4,7 +4,10 @@ from copy import deepcopy
 
 import pytest
 
+from autoheal.budget import pauses
 from autoheal.kube.errors import ApiError
+from autoheal.reconcile.workers import MAX_WORKERS
+from autoheal.records.budget import TargetPause
 from tests.simulation.clock import HOUR, MINUTE, SECOND
 from tests.simulation.with_apps import WithApps
 
@@ -103,3 +106,48 @@ def test_an_error_while_reading_sync_windows_holds_only_that_app(mocker):
         sim.argo.drift(name)
     sim.run(MINUTE)
     assert (sim.app_state("shop"), sim.heals("web")) == ("Held/InternalError", 1)
+
+
+def hang_patches(sim, names):
+    """Each patch of these apps keeps its worker for 30 seconds, and is then refused."""
+
+    def admit(method, plural, name, body, params):
+        if method == "PATCH" and name in names:
+            raise ApiError(500, "the webhook timed out")
+        return handle(method, plural, name, body, params)
+
+    handle, sim.store.handle = sim.store.handle, admit
+    slow = {sim.argo.raw(name)["metadata"]["uid"] for name in names}
+    sim.app_patch_delay = lambda uid: 30 * SECOND if uid in slow else 0 * SECOND
+
+
+@pytest.mark.parametrize("hung", [20, 100])
+@pytest.mark.parametrize("patch", ["heal", "suspend", "unmark"])
+def test_patches_that_keep_hanging_take_no_time_from_another_app(simulate, patch, hung):
+    names = [f"hung-{number}" for number in range(hung)]
+    sim = simulate(web="Managed", **dict.fromkeys(names, "Managed" if patch == "heal" else "Observed"))
+    hang_patches(sim, names)
+    for name in names:
+        if patch == "heal":
+            sim.argo.drift(name)
+        elif patch == "suspend":
+            pause = TargetPause(target=f"app/argocd/{name}")
+            sim.edit_budget(lambda budget, pause=pause: pauses.pause(budget, pause, sim.now))
+        else:
+            sim.argo.edit(name, {"metadata": {"annotations": {"autoheal.dev/paused-by": "deleted"}}})
+    sim.run(75 * SECOND if hung > MAX_WORKERS else 5 * SECOND)
+    sim.argo.drift("web")
+    sim.run(5 * SECOND)
+    assert (sim.heals("web"), sim.budget.status.spent.apps) == (1, 1)
+
+
+def test_a_patch_that_failed_once_gets_its_turn_among_many_that_keep_failing(simulate):
+    names = [f"app-{number}" for number in range(100)]
+    sim = simulate(**dict.fromkeys(names, "Managed"))
+    hang_patches(sim, names)
+    for name in names:
+        sim.argo.drift(name)
+    sim.run(2 * MINUTE)
+    last = names.pop()
+    sim.run(3 * MINUTE)
+    assert sim.heals(last) == 1

@@ -8,6 +8,7 @@ from autoheal.apps.argocd.app import parse_app
 from autoheal.apps.rules import decide
 from autoheal.apps.snapshot import Observation, Snapshot
 from autoheal.budget import pauses
+from autoheal.kube.errors import ApiError
 from autoheal.records.budget import Pause, TargetPause
 from autoheal.records.incident import Dismissal
 from tests.apps.live import MANAGED
@@ -111,7 +112,7 @@ def test_a_heal_that_a_deploy_overtakes_is_withdrawn_and_free(simulate):
     sim = simulate(web="Managed")
 
     def around_request(method, plural, sent):
-        if (method, plural, sent) == ("PATCH", "applications", False):
+        if (method, plural, sent) == ("PATCH", "applications", False) and sim.budget.status.ledger:
             allow_all(sim)
             sim.argo.commit("web")
             sim.argo.start("web", {"revision": "r2"})
@@ -314,6 +315,28 @@ def test_a_refused_heal_is_paid_once_and_sent_when_it_can_be(simulate):
     sim.argo.drift("web")
     sim.run(5 * MINUTE)
     assert "Cannot start a heal" in sim.app_incident("web").status.message
+    assert (sim.budget.status.ledger, sim.app_events("web")) == ((), ["IncidentOpened", "PatchRefused"])
+    allow_all(sim)
+    sim.run(MINUTE)
+    assert (sim.heals("web"), sim.budget.status.spent.apps) == (1, 1)
+
+
+def fail_after_the_dry_run(sim, status):
+    def around_request(method, plural, sent):
+        if (method, plural) == ("PATCH", "applications") and sim.budget.status.ledger:
+            raise ApiError(status, "it failed")
+
+    sim.around_request = around_request
+
+
+def test_a_heal_that_is_refused_after_its_dry_run_is_refunded_at_once(simulate):
+    sim = simulate(web="Managed")
+    fail_after_the_dry_run(sim, 500)
+    sim.argo.drift("web")
+    sim.run(5 * SECOND)
+    status = sim.app_incident("web").status
+    assert (status.heals, sim.budget.status.ledger, "it failed" in status.message) == (0, (), True)
+    assert sim.app_events("web")[1:] == ["HealRequested", "PatchRefused", "HealWithdrawn"]
     allow_all(sim)
     sim.run(MINUTE)
     assert (sim.heals("web"), sim.budget.status.spent.apps) == (1, 1)
@@ -321,9 +344,10 @@ def test_a_refused_heal_is_paid_once_and_sent_when_it_can_be(simulate):
 
 def test_a_heal_that_was_never_sent_is_refunded_if_a_hold_comes_first(simulate):
     sim = simulate(web="Managed")
-    refuse(sim, "applications", ["PATCH"])
+    fail_after_the_dry_run(sim, 0)
     sim.argo.drift("web")
     sim.run(MINUTE)
+    assert sim.budget.status.spent.apps == 1  # with no answer, it may have started
     sim.edit_budget(lambda budget: pauses.pause(budget, Pause(), sim.now))
     allow_all(sim)
     sim.run(MINUTE)

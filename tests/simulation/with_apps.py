@@ -5,6 +5,7 @@ from autoheal.apps.argocd.client import applications_in
 from autoheal.apps.controller import AppController
 from autoheal.config.model import Config
 from autoheal.kube.records import incident_cache
+from autoheal.reconcile.workers import Workers
 from autoheal.records.app_incident import AppIncident
 from tests.simulation.api import merged
 from tests.simulation.argo import Argo
@@ -12,6 +13,18 @@ from tests.simulation.replica import Replica
 from tests.simulation.simulation import BASE_CONFIG, Simulation
 
 APPS_ON = {"apps": {"enabled": True}}
+
+
+class PatchWorkers(Workers):
+    """Each patch takes as long as the simulation says for its app."""
+
+    def __init__(self, replica):
+        super().__init__(replica.wake, spawn=lambda job: replica.later(self._delay, job))
+        self._sim = replica.sim
+
+    def start(self, key, job, now):
+        self._delay = self._sim.app_patch_delay(key)
+        return super().start(key, job, now)
 
 
 class ReplicaWithApps(Replica):
@@ -27,6 +40,7 @@ class ReplicaWithApps(Replica):
             ArgoClient(config.apps, self.client, lambda: None, apps),
             incidents,
             self.budget,
+            PatchWorkers(self),
             clock=lambda: simulation.now + simulation.clock_error,
             ask_for_list=lambda namespace: self._ask_for_list(),
         )
@@ -47,6 +61,9 @@ class WithApps(Simulation):
         self._given = self._given if config is None else config
         self.config = Config.model_validate(merged(BASE_CONFIG | APPS_ON, self._given))
         self.replicas.append(ReplicaWithApps(self, self.config))
+
+    def app_patch_delay(self, uid):
+        return self.patch_delay()
 
     def app_incidents(self, name=None):
         stored = self.store.objects["appincidents"].values()

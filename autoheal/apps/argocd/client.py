@@ -23,6 +23,7 @@ from autoheal.records.base import clip
 log = logging.getLogger(__name__)
 
 PROJECT_IS_CURRENT_FOR = timedelta(seconds=2)
+PATCH_TIMEOUT_SECONDS = 40.0  # longer than any webhook may take, so that the API server's answer names it
 MakePatch = Callable[[Application], Json | None]
 
 
@@ -44,23 +45,33 @@ class Argo:
         self._logged_problems: set[str] = set()
 
     def carry_out(self, kind: PatchKind, incident: AppIncident, now: datetime) -> PatchResult:
-        app = incident.spec.app
+        """Send an incident's patch. It can take as long as an admission webhook does."""
+        app, heal, dry_run = incident.spec.app, incident.status.last_heal, kind is PatchKind.REHEARSE
         make: MakePatch = {
-            PatchKind.HEAL: partial(self._heal, incident),
+            PatchKind.HEAL: partial(self._heal, incident, heal.request_id if heal else ""),
+            PatchKind.REHEARSE: partial(self._heal, incident, "dry-run"),
             PatchKind.SUSPEND: partial(patches.suspend, incident=incident.name),
             PatchKind.RESTORE: partial(patches.restore, was_annotated=incident.status.annotated),
         }[kind]
         try:
-            patch = patch_application(self._cache_for(app), app.name, app.uid, make)
+            patch = patch_application(self._cache_for(app), app.name, app.uid, make, dry_run=dry_run)
         except Failure as error:
             if kind is PatchKind.RESTORE:
                 return PatchResult(kind, now, error=clip(explain_failed_restore(app, error)))
-            aim = "start a heal" if kind is PatchKind.HEAL else "switch selfHeal off"
-            return PatchResult(kind, now, error=clip(f"Cannot {aim} for {incident.target}: {error}."))
+            aim = "switch selfHeal off" if kind is PatchKind.SUSPEND else "start a heal"
+            in_doubt = kind is PatchKind.HEAL and not self._shows_outcome(app, error)
+            message = clip(f"Cannot {aim} for {incident.target}: {error}.")
+            return PatchResult(kind, now, error=message, in_doubt=in_doubt)
         return PatchResult(kind, now, applied="spec" in patch or "operation" in patch)
 
-    def undo_mark(self, app: App) -> None:
-        patch_application(self.caches[app.namespace], app.name, app.uid, patches.restore)
+    def undo_mark(self, app: App, now: datetime) -> PatchResult:
+        try:
+            patch_application(self.caches[app.namespace], app.name, app.uid, patches.restore)
+        except Failure as error:
+            message = clip(f"Cannot remove autoheal's pause from {app.target}: {error}.")
+            self._warn_once(message)
+            return PatchResult(PatchKind.RESTORE, now, error=message)
+        return PatchResult(PatchKind.RESTORE, now)
 
     def sync_windows(self, app: App, now: datetime) -> list[Json]:
         """Return the sync windows of the app's project. They are read again after a short time."""
@@ -68,11 +79,25 @@ class Argo:
         if cached and abs(now - cached[0]) < PROJECT_IS_CURRENT_FOR:
             return cached[1]
         found = read_windows(self.caches[app.namespace].client, *app.project)
-        if found.problem and found.problem not in self._logged_problems:
-            self._logged_problems.add(found.problem)
-            log.warning("some sync windows are left to Argo CD to enforce: %s", found.problem)
+        if found.problem:
+            self._warn_once(f"some sync windows are left to Argo CD to enforce: {found.problem}")
         self._windows[app.project] = now, found.windows
         return found.windows
+
+    def _warn_once(self, problem: str) -> None:
+        if problem not in self._logged_problems:
+            self._logged_problems.add(problem)
+            log.warning("%s", problem)
+
+    def _shows_outcome(self, app: IncidentApp, error: Failure) -> bool:
+        """Read the app again after a failed patch. Tell whether the cache now shows what came of it."""
+        if isinstance(error, ApiError) and not error.status:  # the API server may still be working on it
+            return False
+        try:
+            self._cache_for(app).fetch(app.name)
+        except Failure:
+            return False
+        return True
 
     def _cache_for(self, app: IncidentApp) -> Cache[App]:
         if app.namespace in self.caches and app.remote == bool(self._config.kubeconfig):
@@ -80,13 +105,11 @@ class Argo:
         remote = self._remote() if app.remote else None
         return applications_in(client_for(app, self._local, remote), app.namespace)
 
-    def _heal(self, incident: AppIncident, application: Application) -> Json | None:
+    def _heal(self, incident: AppIncident, request_id: str, application: Application) -> Json | None:
         """Make the patch only if no sync has come since the intent, so that a retry cannot heal twice."""
         app, status = summarize(application, self._config), incident.status
         untouched = app.operation and app.operation.identity == status.counted.operation
-        if app.mode and app.drifted and untouched and status.last_heal:
-            return patches.heal(application, status.last_heal.request_id)
-        return None
+        return patches.heal(application, request_id) if app.mode and app.drifted and untouched else None
 
 
 def applications_in(client: Client, namespace: str, config: Apps = EVERY_APP, **options: Any) -> Cache[App]:
@@ -108,14 +131,16 @@ def list_applications(client: Client, namespace: str) -> Iterator[Json]:
     return client.items(path, {"limit": schema.PAGE_SIZE}, schema.ApplicationPage)
 
 
-def patch_application(apps: Cache[App], name: str, uid: str, make: MakePatch) -> Json:
+def patch_application(
+    apps: Cache[App], name: str, uid: str, make: MakePatch, *, dry_run: bool = False
+) -> Json:
     """Read the app, patch it and return the patch. It is empty if the app is gone or needs no change."""
 
     def write() -> Json:
         raw = apps.fetch(name)
         patch = make(Application(raw)) if raw and raw["metadata"]["uid"] == uid else None
         if patch:
-            apps.patch(name, patch)
+            apps.patch(name, patch, timeout=PATCH_TIMEOUT_SECONDS, dry_run=dry_run)
         return patch or {}
 
     return retry_on_conflict(write)
