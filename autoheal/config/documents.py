@@ -1,5 +1,6 @@
 """Read a user's YAML or JSON, within limits on its size and depth."""
 
+import io
 import json
 import math
 import re
@@ -15,6 +16,7 @@ from autoheal.errors import BadInput
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
+_BYTES_PER_READ = 1 << 20
 _CHARACTERS_PER_VALUE = 100  # a long text counts as many values
 _FENCE = re.compile(r"(?:\A\s*|\n)(```|~~~)")
 _HINTS = {
@@ -26,18 +28,20 @@ _HINTS = {
 
 def read_bytes(path: Path, limit_mib: int) -> bytes:
     """Read a file, or standard input if the path is `-`."""
-    limit = limit_mib << 20
+    limit, data = limit_mib << 20, io.BytesIO()
     too_large = BadInput(f"{path} is larger than the limit of {limit_mib} MiB")
     try:
         if path.is_file() and path.stat().st_size > limit:
             raise too_large
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            data = file.read(limit + 1)
+            # In pieces, because `read` first reserves all the memory that it is allowed to fill.
+            while data.tell() <= limit and (piece := file.read(_BYTES_PER_READ)):
+                data.write(piece)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > limit:
+    if data.tell() > limit:
         raise too_large
-    return data
+    return data.getvalue()
 
 
 def refuse_markdown(data: bytes, source: str) -> None:

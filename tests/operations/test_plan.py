@@ -1,6 +1,9 @@
 """`autoheal plan --nodes`, which calls nothing."""
 
 import json
+import resource
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -198,6 +201,21 @@ def test_a_file_that_is_not_nodes_names_the_cause(plan, content, words):
 def test_nodes_can_come_on_standard_input(run_cli):
     done = run_cli("plan", "--nodes", "-", "--at", AT, "-o", "yaml", stdin=AS_YAML)
     assert yaml.safe_load(done.stdout) == {"nodes": PLANNED}
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_small_file_needs_less_memory_than_the_limit_on_its_size(tmp_path, piped):
+    (tmp_path / "nodes").write_text(AS_YAML)
+    command = [sys.executable, "-m", "autoheal", "plan", "--at", AT, "-o", "yaml", "--nodes"]
+    done = subprocess.run(
+        [*command, "-" if piped else tmp_path / "nodes"],
+        input=AS_YAML,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30)),
+    )
+    assert (done.stderr, yaml.safe_load(done.stdout)) == ("", {"nodes": PLANNED})
 
 
 def test_a_cordon_a_window_and_an_approval_show_as_the_controller_would_have_them(plan):
