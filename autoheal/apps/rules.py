@@ -148,7 +148,7 @@ def _why_dismissed(decision: Decision) -> str:
 
 def _decide_open(decision: Decision, observation: Observation) -> Decision:
     app = observation.app
-    decision = suspension.notice_revert(decision, app)
+    decision = suspension.notice_revert(_restart_future_waits(decision), app)
     decision = heal_count.withdraw_if_unsent(decision, app)
     decision, bypassed = heal_count.count(decision, observation)
     decision = _resume_if_asked(decision)
@@ -164,6 +164,15 @@ def _decide_open(decision: Decision, observation: Observation) -> Decision:
         decision = _allow_heals(decision, observation)
     decision = heal_count.give_up_trial_if_stuck(decision, app)
     return suspension.announce_stop(decision)
+
+
+def _restart_future_waits(decision: Decision) -> Decision:
+    """Let each wait that seems to begin in the future begin now, because the clock was set back."""
+    status, now = decision.status, decision.now
+    starts = {field: getattr(status, field) for field in ("failed_at", "stable_since", "let_go_at")}
+    decision = decision.with_status(**{field: now for field, at in starts.items() if at and at > now})
+    heal = status.last_heal
+    return decision.with_status(last_heal=heal.replace(at=now)) if heal and heal.at > now else decision
 
 
 def _is_pause_due(decision: Decision) -> bool:

@@ -64,6 +64,9 @@ def observe(
         found[app.uid] = observation = before.get(app.uid) or _first_observation(app, now)
         if observation.app is not app:
             observation.update(app, now)
+        elif observation.drift_noticed_at and now < observation.drift_noticed_at:  # the clock was set back
+            observation.drift_noticed_at = observation.drift_confirmed_at = None
+            observation.update(app, now)
     return found
 
 
@@ -97,7 +100,7 @@ class Snapshot(snapshot.Snapshot[AppIncident]):
 
     def put(self, incident: AppIncident) -> None:
         super().put(incident)
-        if self.is_own(incident) and (at := incident.status.let_go_at):
+        if self.is_own(incident) and (at := incident.status.let_go_at) and at <= self.now:
             self.last_release_at = max(at, self.last_release_at or at)
 
     def current_observations(self) -> Iterable[Observation]:

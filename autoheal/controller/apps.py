@@ -100,7 +100,7 @@ class AppManager:
     @property
     def stalled(self) -> bool:
         """Whether the controller hangs. A slow Argo CD does not count: a restart would delay nodes."""
-        waited = self._client.clock() - self._controller.last_step_at
+        waited = abs(self._client.clock() - self._controller.last_step_at)  # the clock can be set back
         return self._runner.stalled and waited.total_seconds() > STALLED_AFTER_SECONDS
 
     def status(self) -> AppsStatus:

@@ -1,6 +1,7 @@
 """Runs a loop's passes on one thread: when it is woken, when a deadline comes, and again after an error."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -107,8 +108,13 @@ class Runner:
         return deadline
 
     def _sleep(self, deadline: datetime | None) -> None:
+        """Sleep until the deadline, but no longer than it is away now: the clock may be set back."""
+        at_latest = math.inf
         while not self._stopped.is_set():
-            left = (deadline - self._clock()).total_seconds() if deadline else LONGEST_SLEEP_SECONDS
+            left = LONGEST_SLEEP_SECONDS
+            if deadline:
+                at_latest = min(at_latest, time.monotonic() + (deadline - self._clock()).total_seconds())
+                left = at_latest - time.monotonic()
             if left <= 0 or self._woken.wait(min(left, LONGEST_SLEEP_SECONDS)):
                 return
 

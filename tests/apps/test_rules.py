@@ -531,3 +531,22 @@ def test_a_dry_run_tells_all_and_changes_no_application(simulate):
     sim.restart({})
     sim.run(SECOND)
     assert {each.status.phase for each in sim.app_incidents() if each.spec.dry_run} == {"Dismissed"}
+
+
+@pytest.mark.parametrize("seconds", range(0, 24, 2))
+def test_a_clock_that_is_set_back_during_a_fight_delays_no_heal(simulate, seconds):
+    sim = simulate(web="Managed")
+    sim.argo.fight("web")
+    sim.run(seconds * SECOND)
+    sim.clock_error = -HOUR
+    sim.run(10 * MINUTE)
+    assert (sim.heals("web"), sim.app_state("web")) == (4, "Paused/RetryLimit")
+
+
+def test_a_clock_that_is_set_back_restarts_the_wait_for_a_recovery(simulate):
+    sim = simulate(web="Observed")
+    sim.argo.drift("web")
+    sim.run(MINUTE)
+    sim.clock_error = -HOUR
+    sim.run(16 * MINUTE)
+    assert sim.app_state("web") == "Recovered"
