@@ -52,6 +52,7 @@ class Client:
         namespace: str,
         pool: urllib3.PoolManager,
         credentials: Callable[[], Mapping[str, str]],
+        renew_credentials: Callable[[float], None] = lambda seconds: None,
         on_unauthorized: Callable[[], None] = lambda: None,
         context: str = "",
         flags: tuple[str, ...] = (),
@@ -63,6 +64,7 @@ class Client:
         self.clock = ServerClock()
         self._pool = pool
         self._credentials = credentials
+        self._renew_credentials = renew_credentials  # it waits for at most the seconds that it is given
         self._on_unauthorized = on_unauthorized
         self._may_write: Callable[[], bool] = lambda: True
 
@@ -174,6 +176,7 @@ class Client:
         read: Reader = _read_all,
         accept: str = JSON,
     ) -> urllib3.BaseHTTPResponse:
+        self._renew_credentials(timeout)
         credentials = self._credentials()
         headers = {
             "Accept": accept,

@@ -1,6 +1,8 @@
 """Find the cluster and connect to it, as kubectl does."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +42,18 @@ def connect(kubeconfig: str | None = None, context: str | None = None) -> Client
     except Exception as error:  # the loader lets through whatever a malformed file causes
         raise BadInput(f"{_unusable(source, error)}; check it with `kubectl config view`") from None
     settings.connection_pool_maxsize = _CONNECTIONS
+
+    def renew_credentials(seconds: float) -> None:
+        if loader:
+            with _failing_the_request(source):
+                loader.renew(seconds)
+
     return Client(
         server=settings.host.rstrip("/"),
         namespace=namespace,
         pool=RESTClientObject(settings).pool_manager,
         credentials=lambda: _headers(settings, source),
+        renew_credentials=renew_credentials,
         on_unauthorized=loader.expire if loader else lambda: None,
         context=str(loader.current_context["name"]) if loader else "",
         flags=(
@@ -56,14 +65,20 @@ def connect(kubeconfig: str | None = None, context: str | None = None) -> Client
 
 def _headers(settings: Any, source: str) -> dict[str, str]:
     """Return the credentials for one request. Asking for them is what refreshes a token."""
-    try:
+    with _failing_the_request(source):
         headers = {each["key"]: each["value"].strip() for each in settings.auth_settings().values()}
-    except Exception as error:
-        raise ApiError(0, _unusable(source, error)) from None
     # Anything else would make the HTTP library fail with an error that quotes the token.
     if not all(value.isascii() and value.isprintable() for value in headers.values()):
         raise ApiError(0, f"cannot use {source}: its token must be one line of ASCII text")
     return headers
+
+
+@contextmanager
+def _failing_the_request(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ApiError(0, _unusable(source, error)) from None
 
 
 def _unusable(source: str, error: Exception) -> str:

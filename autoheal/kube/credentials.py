@@ -1,6 +1,6 @@
 """Keep a kubeconfig's credentials current."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,20 @@ from kubernetes.config import ConfigException
 from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.kube_config import FileOrData, KubeConfigLoader
 
+from autoheal.kube.exec_plugin import ExecPlugin
+
+RENEW_BEFORE_EXPIRY = timedelta(minutes=5)
 _EXPIRED = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 class Loader(KubeConfigLoader):  # type: ignore[misc]
-    """This loads a kubeconfig. From five minutes before `expiry`, each request loads the token again.
+    """This loads a kubeconfig. From five minutes before `expiry`, it loads the token again.
 
     The library's loader reads a tokenFile only once, and goes on as nobody when an exec plugin fails.
     """
 
     expiry = _EXPIRED
+    _plugin: ExecPlugin | None = None
 
     def expire(self) -> None:
         """Have the token loaded again for the next request."""
@@ -35,15 +39,24 @@ class Loader(KubeConfigLoader):  # type: ignore[misc]
         self.expire()
         return True
 
+    def renew(self, seconds: float) -> None:
+        """Have the exec plugin renew its token if that is due. Wait at most this long, and only if needed."""
+        if not (self._plugin and hasattr(self, "token")):  # a certificate is bound to the open connections
+            return
+        left = self.expiry - datetime.now(UTC)
+        if left <= timedelta():
+            self._plugin.renew(seconds)
+        elif left < RENEW_BEFORE_EXPIRY:
+            self._plugin.renew_early()
+
     def _load_from_exec_plugin(self) -> bool:
         if "exec" not in self._user:
             return False
-        plugin = ExecProvider(self._user["exec"], self._get_base_path(self._cluster.path), self._cluster)
-        try:
-            self._accept(plugin.run())
-        except Exception as error:
-            if datetime.now(UTC) >= self.expiry:  # until then, the last token still works
-                raise ConfigException(f"its exec plugin {plugin.args[0]} {_failure(error)}") from None
+        if not self._plugin:  # later runs are left to `renew`, which can limit the wait
+            settings = self._user["exec"]
+            command = ExecProvider(settings, self._get_base_path(self._cluster.path), self._cluster)
+            self._plugin = ExecPlugin(command, settings.safe_get("interactiveMode"), self._accept)
+            self._plugin.log_in()
         return True
 
     def _accept(self, status: dict[str, Any]) -> None:
@@ -56,12 +69,3 @@ class Loader(KubeConfigLoader):  # type: ignore[misc]
             )
         expires = status.get("expirationTimestamp") or "9000-01-01T00:00:00Z"
         self.expiry = datetime.fromisoformat(expires).astimezone(UTC)
-
-
-def _failure(error: Exception) -> str:
-    """Say what went wrong without the plugin's own output, which may hold a token."""
-    if isinstance(error, OSError):
-        return f"cannot be started ({error.strerror}): install it, or correct the command"
-    if str(error).startswith("exec: process returned"):
-        return f"failed with exit code {str(error).split()[3].rstrip('.')}: run it by hand to see why"
-    return "printed no usable ExecCredential: run it by hand to see why"

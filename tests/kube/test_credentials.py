@@ -1,8 +1,12 @@
 """A kubeconfig's tokenFile and exec plugin, on the real API server."""
 
 import json
+import signal
 import ssl
+import subprocess
+import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +17,7 @@ from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import NODES
 from autoheal.records.base import format_time
 from tests.support.drivers import JsonServer
+from tests.support.logs import log_records
 
 EXEC = "client.authentication.k8s.io/v1"
 
@@ -34,12 +39,34 @@ class Plugin:
         self.user = {"exec": {"apiVersion": EXEC, "command": str(file)}}
 
     def runs(self, script):
-        self.file.write_text(f"#!/bin/sh\n{script}\n")
-        self.file.chmod(0o755)
+        new = self.file.with_suffix(".new")  # a controller may be running the old one
+        new.write_text(f"#!/bin/sh\n{script}\n")
+        new.chmod(0o755)
+        new.replace(self.file)
 
     def prints(self, **status):
         credential = {"apiVersion": EXEC, "kind": "ExecCredential", "status": status}
         self.runs(f"cat <<'END'\n{json.dumps(credential)}\nEND")
+
+    def hangs(self):
+        """Each run waits for a child, whose process id it notes."""
+        self.runs(f"sleep 300 &\necho $! >> {self.file}.children\nwait")
+
+    @property
+    def children(self):
+        noted = Path(f"{self.file}.children")
+        return noted.read_text().split() if noted.exists() else []
+
+    @property
+    def has_left_nothing(self):
+        return not any(map(is_alive, self.children))
+
+
+def is_alive(pid):
+    try:
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return False
 
 
 @pytest.fixture
@@ -136,3 +163,77 @@ def test_an_exec_plugin_may_give_a_certificate(cluster, connect_as, plugin, serv
     assert connect_as(plugin.user, server.url).get("/version") == {"minor": "34"}
     with pytest.raises(ApiError):
         connect_as({"token": "no-certificate"}, server.url).get("/version")
+
+
+def test_a_plugin_that_hangs_is_ended_with_its_children(connect_as, plugin, mocker, wait_for):
+    mocker.patch("autoheal.kube.exec_plugin.LIMIT_SECONDS", 2)
+    plugin.hangs()
+    with pytest.raises(BadInput, match=f"its exec plugin {plugin.file} did not finish in 2s"):
+        connect_as(plugin.user)
+    assert plugin.children
+    wait_for(lambda: plugin.has_left_nothing, "the end of its child")
+
+
+def test_a_plugin_that_hangs_delays_no_request_while_its_token_lasts(
+    cluster, connect_as, plugin, mocker, wait_for, caplog
+):
+    plugin.prints(token=cluster.token, expirationTimestamp=format_time(utc_now() + timedelta(minutes=4)))
+    client = connect_as(plugin.user)
+    mocker.patch("autoheal.kube.exec_plugin.LIMIT_SECONDS", 5)
+    mocker.patch("autoheal.kube.exec_plugin.SECONDS_BETWEEN_EARLY_RUNS", 0)
+    plugin.hangs()
+    for _ in range(10):
+        assert client.get(NODES.path())
+    wait_for(lambda: "did not finish in 5s" in caplog.text, "the log line")
+    assert len(plugin.children) == 1
+
+
+def test_a_controller_outlives_a_hung_plugin_says_so_and_stops_when_told(
+    cluster, fleet, connect_as, plugin, start_controller, tmp_path, wait_for
+):
+    def works():  # with a token that has to be renewed for each request
+        plugin.prints(token=cluster.token, expirationTimestamp=format_time(utc_now()))
+
+    def leads():
+        return "\nautoheal_leader 1" in controller.get("/metrics")[1]
+
+    def hang():
+        plugin.hangs()
+        wait_for(lambda: controller.get("/readyz")[0] == 503, "the replica to be not ready")
+
+    works()
+    connect_as(plugin.user)
+    controller = start_controller(kubeconfig=tmp_path / "kubeconfig")
+    hang()
+    assert (leads(), controller.get("/healthz")[0]) == (False, 200)
+    assert any(f"exec plugin {plugin.file}" in each["message"] for each in log_records(controller))
+    works()
+    wait_for(lambda: leads() and controller.get("/readyz")[0] == 200, "the Lease")
+    hang()
+    controller.signal(signal.SIGTERM)
+    assert controller.wait(60) == 0
+    wait_for(lambda: plugin.has_left_nothing, "the end of the plugin")
+
+
+@pytest.mark.parametrize("command", [["status"], ["run", "--listen", "127.0.0.1:0"]])
+def test_sigterm_ends_a_command_and_the_plugin_that_it_waits_for(
+    cluster, connect_as, plugin, tmp_path, wait_for, command
+):
+    plugin.prints(token=cluster.token)
+    connect_as(plugin.user)
+    plugin.hangs()
+    arguments = [sys.executable, "-m", "autoheal", *command, "--kubeconfig", tmp_path / "kubeconfig"]
+    with subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: plugin.children, "the plugin")
+        process.terminate()
+        assert "did not finish" not in process.communicate(timeout=60)[1]
+    wait_for(lambda: plugin.has_left_nothing, "the end of the plugin")
+
+
+def test_a_plugin_is_told_about_its_cluster(cluster, connect_as, plugin, tmp_path):
+    plugin.prints(token=cluster.token)
+    plugin.runs(f'echo "$KUBERNETES_EXEC_INFO" > {tmp_path}/info\n{plugin.file.read_text()}')
+    client = connect_as({"exec": plugin.user["exec"] | {"provideClusterInfo": True}})
+    info = json.loads((tmp_path / "info").read_text())
+    assert (info["apiVersion"], info["kind"]) == (EXEC, "ExecCredential")
+    assert (info["spec"]["interactive"], info["spec"]["cluster"]["server"]) == (False, client.server)
