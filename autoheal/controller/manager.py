@@ -2,16 +2,16 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any
 
-from apscheduler.schedulers.background import BackgroundScheduler
 from prometheus_client.core import Metric
 
 from autoheal.budget.store import BudgetStore
 from autoheal.config.model import Config
 from autoheal.controller.apps import AppManager
+from autoheal.controller.interval import Interval
 from autoheal.kube.cache import Cache
 from autoheal.kube.client import Client
 from autoheal.kube.lease import Leadership
@@ -54,7 +54,6 @@ class Manager:
         self.last_pass_at: datetime | None = None
         self._clock = client.clock
         self._began_at = self._clock()
-        self._config = config
         self._metrics = metrics
         self._stopping = False
         client = client.leader_guarded(leadership.holds)
@@ -96,7 +95,8 @@ class Manager:
         self._notifier: Notifier = Notifier(
             config, [incidents, self.apps.incidents], budget, leadership.holds
         )
-        self._scheduler = BackgroundScheduler(timezone=UTC)
+        # The job only asks for lists, whose end wakes the loops: it cannot hang, overlap or misfire.
+        self.interval = Interval(self._refresh, config.interval)
 
     def start(self) -> None:
         for reflector in self._reflectors:
@@ -104,15 +104,12 @@ class Manager:
         self._node_runner.start(self._node_loop)
         self.apps.start()
         self._notifier.start()
-        # The job only asks for lists, whose end wakes the loops: it cannot hang, overlap or misfire.
-        seconds = self._config.interval.total_seconds()
-        self._scheduler.add_job(self._refresh, "interval", seconds=seconds, misfire_grace_time=None)
-        self._scheduler.start()
+        self.interval.start()
 
     def stop(self) -> None:
         """Stop all threads. If the Lease is still held, wait a moment to record the calls under way."""
         self._stopping = True
-        self._scheduler.shutdown(wait=False)
+        self.interval.stop()
         self.apps.stop()
         finish = self.leadership.holds()
         self._node_runner.stop(finish=finish)

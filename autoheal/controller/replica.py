@@ -6,6 +6,7 @@ import os
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ from autoheal.kube.lease import Elector
 from autoheal.kube.records import resource_of
 from autoheal.kube.resources import NODES
 from autoheal.plugin import Driver
+from autoheal.reconcile.runner import STALLED_AFTER_SECONDS
 from autoheal.records.budget import HealBudget
 from autoheal.records.incident import NodeIncident
 from autoheal.records.leader import ANNOTATION, LEASE_NAME, LeaderStatus
@@ -62,20 +64,23 @@ class Replica:
             identity=self._identity,
             duration=config.lease_duration,
         )
-        self._ready = False
+        self._started = False
         self._lease_problem = ""
+        self._stood_at = time.monotonic()  # for election
 
     def run(self, address: tuple[str, int], stopped: threading.Event) -> None:
         """Run until `stopped` is set. Only a problem at the start raises a Failure."""
-        serve(address, self._metrics.registry, {"/healthz": self._is_healthy, "/readyz": lambda: self._ready})
+        serve(address, self._metrics.registry, {"/healthz": self._is_healthy, "/readyz": self._is_ready})
         self._check_access()
-        self._ready = True
+        self._started = True
         log.info("autoheal %s started", __version__, extra={"fields": self._status().to_json()})
         try:
             self._follow_leadership()
             while not stopped.wait(self._elector.period):
                 self._stand_for_election()
                 self._follow_leadership()
+                if self._manager:
+                    self._manager.interval.catch_up()
         finally:
             self._stop()
 
@@ -105,6 +110,7 @@ class Replica:
                     )
 
     def _stand_for_election(self) -> None:
+        self._stood_at = time.monotonic()
         try:
             self._elector.step(self._annotations())
             self._lease_problem = ""
@@ -133,16 +139,21 @@ class Replica:
             self._manager.start()
 
     def _stop(self) -> None:
-        self._ready = False
+        self._started = False
         if self._manager:
             self._manager.stop()
         with suppress(ApiError):  # a Lease that is not released runs out by itself
             self._elector.release()
         log.info("stopped")
 
+    def _is_ready(self) -> bool:
+        """Tell whether this replica leads, or could take over."""
+        return self._started and bool(self._elector.leadership or not self._lease_problem)
+
     def _is_healthy(self) -> bool:
-        manager = self._manager
-        return not (manager and manager.stalled)
+        """Tell whether nothing hangs. What fails and is tried again would not be mended by a restart."""
+        manager, election_hangs = self._manager, time.monotonic() - self._stood_at > STALLED_AFTER_SECONDS
+        return not (election_hangs or (manager and manager.stalled))
 
     def _cluster_state(self) -> Iterable[Metric]:
         manager = self._manager
