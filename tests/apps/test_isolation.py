@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import pytest
 
+from autoheal.apps import heal_count
 from autoheal.budget import pauses
 from autoheal.kube.errors import ApiError
 from autoheal.reconcile.workers import MAX_WORKERS
@@ -59,14 +60,20 @@ def test_an_unreadable_incident_keeps_its_apps_pause_and_stops_no_other():
     assert (sim.app_state("shop"), len(sim.app_incidents("web"))) == ("Recovered", 1)
 
 
-def test_an_error_while_deciding_holds_only_that_app():
+def test_an_error_while_deciding_holds_only_that_app(mocker):
+    def count(decision, observation):
+        if observation.app.name == "shop":
+            raise OverflowError
+        return real_count(decision, observation)
+
+    real_count = heal_count.count
     sim = WithApps()
     for name in ("shop", "web"):
         sim.argo.add(name, "Managed")
     sim.run(MINUTE)
     sim.argo.drift("shop")
     sim.run(MINUTE)
-    edit_status(sim, "shop", stableSince="9999-12-31T23:59:59Z")
+    mocker.patch.object(heal_count, "count", count)
     sim.argo.drift("web")
     sim.run(MINUTE)
     assert ("Held" in sim.app_events("shop"), sim.heals("web")) == (True, 1)
