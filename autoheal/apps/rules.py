@@ -148,8 +148,8 @@ def _why_dismissed(decision: Decision) -> str:
 
 def _decide_open(decision: Decision, observation: Observation) -> Decision:
     app = observation.app
-    decision = suspension.notice_revert(decision, app)
-    decision = heal_count.withdraw_if_overtaken(decision, app)
+    decision = suspension.notice_revert(_restart_future_waits(decision), app)
+    decision = heal_count.withdraw_if_unsent(decision, app)
     decision, bypassed = heal_count.count(decision, observation)
     decision = _resume_if_asked(decision)
     decision = _pause_if_due(decision)
@@ -164,6 +164,15 @@ def _decide_open(decision: Decision, observation: Observation) -> Decision:
         decision = _allow_heals(decision, observation)
     decision = heal_count.give_up_trial_if_stuck(decision, app)
     return suspension.announce_stop(decision)
+
+
+def _restart_future_waits(decision: Decision) -> Decision:
+    """Let each wait that seems to begin in the future begin now, because the clock was set back."""
+    status, now = decision.status, decision.now
+    starts = {field: getattr(status, field) for field in ("failed_at", "stable_since", "let_go_at")}
+    decision = decision.with_status(**{field: now for field, at in starts.items() if at and at > now})
+    heal = status.last_heal
+    return decision.with_status(last_heal=heal.replace(at=now)) if heal and heal.at > now else decision
 
 
 def _is_pause_due(decision: Decision) -> bool:
@@ -195,10 +204,9 @@ def _stay_paused(decision: Decision, app: App) -> Decision:
     elif status.probation:
         reason, message = AppReason.RETRY_LIMIT, f"{what} drifted again after the new commit. {way_out}"
     else:
-        heals = f"each of {status.failures} heals" if status.failures > 1 else "a heal"
         reason, message = (
             AppReason.RETRY_LIMIT,
-            f"{what} keeps drifting: it was changed again after {heals}. {way_out}",
+            f"{what} keeps drifting: it was changed again after {_show_failures(status)}. {way_out}",
         )
     decision = _set_phase(decision.without_trial(), AppPhase.PAUSED, message, reason)
     decision = (
@@ -206,6 +214,14 @@ def _stay_paused(decision: Decision, app: App) -> Decision:
     )
     # After a revert Argo CD is still healing, so the app can recover by itself.
     return _recover_if_stable(decision, app) if decision.status.self_heal is Suspension.REVERTED else decision
+
+
+def _show_failures(status: AppIncidentStatus) -> str:
+    """Name the failed heals, and also the number of all heals if the timeline lists more."""
+    if status.failures >= status.heals:
+        return f"each of {status.failures} heals" if status.failures > 1 else "a heal"
+    failed = f"{status.failures} heals in a row" if status.failures > 1 else "one heal"
+    return f"{failed}, of {status.heals} in all"
 
 
 def _resume_if_asked(decision: Decision) -> Decision:
@@ -296,6 +312,8 @@ def _start_own_heal(decision: Decision, app: App) -> Decision:
         return _set_held(decision, hold.reason, hold.message, hold.until)
     if _is_blocked_by_window(decision, app):
         return _hold_for_window(decision)
+    if not (decision.dry_run or (decision.patch_result and decision.patch_result.admits_heal)):
+        return _rehearse_heal(decision, what)
     decision = heal_count.request(
         decision, f"{what}, after a wait of {show_duration(wait)}" if wait else what
     )
@@ -303,6 +321,16 @@ def _start_own_heal(decision: Decision, app: App) -> Decision:
     if decision.dry_run:
         return decision.with_requeue(decision.now + backoff.duration)
     return suspension.request_patch(decision, PatchKind.HEAL)
+
+
+def _rehearse_heal(decision: Decision, what: str) -> Decision:
+    """Find out whether the Application can be patched, so that a heal that cannot start holds no points."""
+    result = decision.patch_result
+    if result and result.error:
+        decision = _set_healing(decision, result.error)
+    elif not decision.status.held_since:  # a held app keeps its place in the queue
+        decision = _set_healing(decision, f"A heal of {what} is waiting for the API server to admit it.")
+    return suspension.request_patch(decision, PatchKind.REHEARSE)
 
 
 def _continue_own_heal(decision: Decision, app: App) -> Decision:

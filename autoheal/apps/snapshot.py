@@ -24,6 +24,7 @@ class Observation:
     counted: Counted  # the heals up to this operation are charged, or are not ours to charge
     was_synced: bool = False  # since its last operation
     healed_in_vain: bool = False  # a heal has ended, and the app has not been Synced since
+    all_counted_at: datetime | None = None  # our last look that left no heal to count
     drift_noticed_at: datetime | None = None
     drift_confirmed_at: datetime | None = None
 
@@ -35,9 +36,8 @@ class Observation:
         return self.app.heals_since(self.counted)
 
     def mark_counted(self) -> None:
-        if (operation := self.app.operation) and operation.ended:
-            self.healed_in_vain |= bool(self.uncounted_heals) and not self.was_synced
-            self.counted = operation.counted
+        self.healed_in_vain |= bool(self.uncounted_heals) and not self.was_synced
+        self.counted = self.app.counted_after(self.counted)
 
     def update(self, app: App, now: datetime) -> None:
         if app.operation != self.app.operation:
@@ -63,6 +63,9 @@ def observe(
     for app in apps:
         found[app.uid] = observation = before.get(app.uid) or _first_observation(app, now)
         if observation.app is not app:
+            observation.update(app, now)
+        elif observation.drift_noticed_at and now < observation.drift_noticed_at:  # the clock was set back
+            observation.drift_noticed_at = observation.drift_confirmed_at = None
             observation.update(app, now)
     return found
 
@@ -97,7 +100,7 @@ class Snapshot(snapshot.Snapshot[AppIncident]):
 
     def put(self, incident: AppIncident) -> None:
         super().put(incident)
-        if self.is_own(incident) and (at := incident.status.let_go_at):
+        if self.is_own(incident) and (at := incident.status.let_go_at) and at <= self.now:
             self.last_release_at = max(at, self.last_release_at or at)
 
     def current_observations(self) -> Iterable[Observation]:
