@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 from typer.main import get_command
 
 from autoheal.cli.main import app
-from autoheal.config.faults import Waits
+from autoheal.config.faults import FaultPolicy
 from autoheal.config.model import Config
 from autoheal.config.nodes import Policy
 from autoheal.records.holds import Reason
@@ -20,8 +20,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 INHERITED = {
     "nodes.overrides[].": Policy.model_fields,
-    "nodes.conditions[].": Waits.model_fields,
-    "nodes.taints[].": Waits.model_fields,
+    "nodes.conditions[].": FaultPolicy.model_fields,
+    "nodes.taints[].": FaultPolicy.model_fields,
 }
 
 

@@ -135,7 +135,8 @@ def _unless_frozen(facts: Facts, past: NoStep) -> NoStep:
     ):
         return past
     cause = "a pause" if facts.pause else "its hold annotation"
-    return NoStep(Stabilizing(f"Healthy, but it stays cordoned until {cause} ends."))
+    state = "Healthy, but it" if node.healthy else "Its machine is gone, but it"
+    return NoStep(Stabilizing(f"{state} stays cordoned until {cause} ends."))
 
 
 # The ladder.
@@ -253,7 +254,7 @@ def _assess_request(facts: Facts, request: Repair) -> Declined | NextStep:
         remedy = f"run `autoheal dismiss {facts.incident.target}` first"
         return Declined(request, f"This incident cannot record more actions: {remedy}.")
     if node is None:
-        return Declined(request, "Its Node no longer exists.")
+        return Declined(request, "Its Node no longer exists, or a scale-down has removed its machine.")
     if cause := step.why_declined(facts, node):
         return Declined(request, cause)
     proposal = Proposal(step, request.at, facts.courses[0], manual=True)

@@ -30,7 +30,6 @@ _TOLD_BY_THE_BUDGET = (Reason.OUTAGE, Reason.POOL_STOPPED, Reason.BREAKER_OPEN)
 _CHECK = "`autoheal check`, run in the controller's pod, tests the providers, the gates and the rights."
 _REMEDIES = {
     **dict.fromkeys((Reason.NO_PROVIDER, Reason.PROVIDER_ERROR, Reason.GATE, NO_PROGRESS), _CHECK),
-    Reason.CANNOT_REPLACE: "Once the machine is mended, `autoheal repair {} --action reboot` starts it anew.",
     Reason.CONTROL_PLANE: "If etcd can spare this member, `autoheal repair {} --action reboot` reboots it.",
     Reason.DRAIN_BLOCKED: "`kubectl get pdb -A` shows the disruption budgets.",
     Reason.POOL_BUSY: "The queue has not moved. `autoheal status` shows the repairs that are ahead of it.",
@@ -62,7 +61,14 @@ def escalate(facts: Facts, assessment: Assessment, verdict: Verdict | None, *, c
     else:
         result = _count(facts, wait, step.believed_at if step else facts.now)
     has_stopped = result.needed_for or facts.switched_off or (wait and wait.quiet_until is FOREVER)
-    if isinstance(verdict, Ended) and verdict.phase in (Phase.DISMISSED, Phase.GONE):
+    refusal = (
+        step.proposal.course.refusal(Action.REBOOT)
+        if step and step.proposal.action is Action.REBOOT
+        else None
+    )
+    if refusal and not refusal.retry_at:  # the start is still tried, but seldom
+        cause = f"{refusal.provider} keeps refusing to start it: {refusal.message}"
+    elif isinstance(verdict, Ended) and verdict.phase in (Phase.DISMISSED, Phase.GONE):
         cause = "The incident was dismissed." if verdict.phase is Phase.DISMISSED else verdict.message
     elif has_stopped and not _is_asking_the_driver(facts, step):
         cause = facts.switched_off or (wait.message if wait else "")
@@ -124,19 +130,16 @@ def _stopped(facts: Facts) -> Stopwatch:
 
 
 def _manual_action(incident: NodeIncident, wait: Wait) -> News:
-    """Return the entry for a wait. It is made once for each reason, and again after a cure or a resume."""
+    """Return the entry for a wait. It is made once for each reason, and again after a call or a resume."""
     has_command = "`autoheal " in wait.message or "`kubectl " in wait.message
     remedy = (
         "" if has_command else _REMEDIES.get(wait.reason, "`autoheal explain {}` shows what can be done.")
     )
     cause = wait.message.removesuffix(" Manual action is needed.").rstrip(".") + "."
     parts = (cause, evacuation.describe_left_off(incident.status), remedy.format(incident.target))
-    since = max(
-        filter(
-            None, (incident.status.opened_at, incident.status.stopwatches.last_cure_at, incident.resumed_at)
-        )
-    )
-    once = f"{MANUAL_ACTION_NEEDED}/{wait.reason}/{format_time(since)}"
+    last_call, resumed_at = incident.status.last_call, incident.resumed_at
+    stage = last_call.request_id if last_call else "", format_time(resumed_at) if resumed_at else ""
+    once = "/".join((MANUAL_ACTION_NEEDED, wait.reason, *stage))
     return News(MANUAL_ACTION_NEEDED, " ".join(filter(None, parts)), once, str(wait.reason))
 
 

@@ -34,7 +34,11 @@ def mark(facts: Facts, move: Move, *, has_step_left: bool) -> Marking:
         must_stay = facts.incident.spec.dismissal and (
             awaits_replacement or facts.is_frozen or facts.is_kept_out
         )
-        wanted = NO_MARKS._replace(cordon=Cordon.HANDED_OVER) if must_stay else NO_MARKS
+        wanted = (
+            NO_MARKS._replace(cordon=Cordon.HANDED_OVER)
+            if must_stay or (node and node.deleting)
+            else NO_MARKS
+        )
         return Marking(status.out_of_service, patch_for(node, wanted) if node and not facts.dry_run else None)
     back_at, lacks_slot = _back_at(facts), False
     record = _with_steps(facts, move, is_back=back_at is not None and facts.now >= back_at)

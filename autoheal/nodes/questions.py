@@ -53,6 +53,7 @@ class Description:
     states: frozenset[MachineState] = frozenset()
     found_by: frozenset[str] = frozenset()  # the providers that have shown that they look in the right place
     doubt: str = ""  # why a provider's Gone is not believed
+    lacks_witness: bool = False  # the doubt is only that the pool has no Ready node
     parked: str = ""  # why the machine is off on purpose
     removal_waits_for: str = ""
     retry_after: timedelta | None = None

@@ -84,7 +84,8 @@ def _node_repair(dry_run: bool) -> set[Permission]:
     permissions |= _to("get", _COORDINATION, "leases")
     permissions |= _to("list", "", "persistentvolumes") | _to("get", "", "persistentvolumeclaims")
     permissions |= _to("list", "longhorn.io", "replicas") | _to("list", "apps", "deployments")
-    return permissions if dry_run else permissions | _to("create", "", "pods/eviction")
+    evicting = _to("create", "", "pods/eviction") | _to("list", "policy", "poddisruptionbudgets")
+    return permissions if dry_run else permissions | evicting
 
 
 def _may_replace(config: Config) -> bool:

@@ -68,7 +68,7 @@ _BY_DEFAULT = (
 _IF_CHOSEN = (
     _request(Action.FENCE, headline="Fencing {}"),
     _request(Action.REBOOT, headline="Rebooting {}", effect="Hard-reset"),
-    _request(Action.FIX, headline="Trying a fix on {}"),
+    *(_request(it) for it in CALLED_ACTIONS if it not in (Action.FENCE, Action.REBOOT, Action.REPLACE)),
     Event("JobFailed", "A Job for {} did not succeed", "warning"),
     Event("NodeDrained", "{} was drained", is_action=True, state="unhealthy", mark="drain"),
     Event("NodeCordoned", "{} was cordoned", is_action=True, state="unhealthy", mark="cordon"),

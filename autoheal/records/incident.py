@@ -124,6 +124,8 @@ class Attempt(Model):
     answered_at: Time | None = None
     retry_at: Time | None = None
     """Set on a refusal that is worth another try."""
+    may_pass: bool = False
+    """The driver said that its refusal is temporary."""
     manual: bool = False
     fault: str = ""
     entry: str = ""

@@ -6,7 +6,7 @@ import pytest
 from autoheal.apps.argocd.application import MODE_ANNOTATION, PAUSE_ANNOTATION
 from autoheal.budget.store import BudgetStore
 from autoheal.kube.records import resource_of
-from autoheal.kube.resources import APPLICATIONS, LEASES, NODES
+from autoheal.kube.resources import APPLICATIONS, DISRUPTION_BUDGETS, LEASES, NODES
 from autoheal.nodes.observe.marks import OUR_CORDON, SCALE_DOWN_DISABLED
 from autoheal.records.app_incident import AppIncident
 from autoheal.sandbox import argo_objects
@@ -19,7 +19,7 @@ from tests.apps.samples import view
 from tests.chart.helm import NAMESPACE, charts_own_kubeconfig
 from tests.chart.samples import paused_incident
 from tests.simulation.argo import self_heal_patch
-from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
+from tests.support.cluster import disruption_budget
 
 LEASE = LEASES.path("autoheal", "default")
 

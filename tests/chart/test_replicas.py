@@ -4,14 +4,13 @@ from contextlib import nullcontext
 
 import pytest
 
-from autoheal.kube.resources import PODS
+from autoheal.kube.resources import DISRUPTION_BUDGETS, PODS
 from autoheal.sandbox import programs
 from autoheal.sandbox.control_plane import ControlPlane
 from autoheal.sandbox.fleet import Fleet
 from autoheal.sandbox.processes import wait_for
 from tests.chart.helm import CHART, NAMESPACE, HelmError, one, render
 from tests.chart.replicas import Replicas
-from tests.support.cluster import DISRUPTION_BUDGETS
 
 pytestmark = pytest.mark.slow
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from autoheal.kube.resources import DEPLOYMENTS, VOLUME_ATTACHMENTS
+from autoheal.kube.resources import DEPLOYMENTS, DISRUPTION_BUDGETS, VOLUME_ATTACHMENTS
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 from autoheal.sandbox.workloads import deployment, preferring, ready_pods
-from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
+from tests.support.cluster import disruption_budget
 
 NODE = "workers-1"
 

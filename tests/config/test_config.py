@@ -69,7 +69,7 @@ def test_an_empty_file_means_the_defaults(load):
         ("leaseDuration: 10ms", "leaseDuration: must be at least 1s"),
         ("enabled:", "enabled: must be true or false"),
         ("dryrun: true", "dryrun: unknown key: did you mean dryRun?"),
-        ("nodes: {zzz: 1}", "nodes.zzz: unknown key: use one of cordonAfter, fenceAfter"),
+        ("nodes: {zzz: 1}", "nodes.zzz: unknown key: use one of cordonAfter, drainAfter"),
         ("nodes:\n  rebootAfter: 1m\n  rebootAfter: 2m", "line 3: nodes.rebootAfter is given twice"),
         (
             "nodes: {overrides: [{selector: a}, {selector: a, selector: b}]}",

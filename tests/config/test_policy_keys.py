@@ -118,7 +118,14 @@ def test_the_command_and_helm_accept_every_zone_and_every_name_of_a_day_or_month
     assert len(load(rendered).nodes.windows) == len(windows)
 
 
-WAITS = {"cordonAfter": "1m", "fenceAfter": "2m", "rebootAfter": "20m", "replaceAfter": "40m"}
+WAITS = {
+    "cordonAfter": "1m",
+    "drainAfter": "1m",
+    "fixAfter": "1m30s",
+    "fenceAfter": "2m",
+    "rebootAfter": "20m",
+    "replaceAfter": "40m",
+}
 
 
 @pytest.mark.parametrize("never", WAITS)
@@ -130,7 +137,9 @@ def test_an_overrides_never_wins_over_the_entries_that_it_inherits_and_no_others
 
     entries, override = {key: [entry | WAITS]}, {"selector": "a", never: "never"}
     overrides = [override, override | entries, {"selector": "b", "replaceAfter": "9h"}]
-    policies = load({"nodes": {never: "never", **entries, "overrides": overrides}}).nodes.policies
+    policies = load(
+        {"nodes": {never: "never", "fixJob": "a", **entries, "overrides": overrides}}
+    ).nodes.policies
     assert list(map(waits, policies)) == [WAITS, WAITS | {never: "never"}, WAITS, WAITS]
 
 

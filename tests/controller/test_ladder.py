@@ -3,13 +3,13 @@
 import json
 from datetime import timedelta
 
-from autoheal.kube.resources import EVENTS
+from autoheal.kube.resources import DISRUPTION_BUDGETS, EVENTS
 from autoheal.sandbox.workloads import (
     DEPLOYMENTS,
     deployment,
     ready_pods,
 )
-from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
+from tests.support.cluster import disruption_budget
 from tests.support.logs import log_records
 from tests.support.metrics import samples
 

@@ -11,7 +11,7 @@ from autoheal.kube.driver_client import driver_context
 from autoheal.kube.errors import ApiError
 from autoheal.kube.lease import Elector
 from autoheal.kube.reflector import Reflector
-from autoheal.kube.resources import LEASES, NODES, PODS
+from autoheal.kube.resources import DISRUPTION_BUDGETS, LEASES, NODES, PODS
 from autoheal.operations.takeover import Takeover
 from autoheal.plugin import Rejected
 from autoheal.records.leader import LEASE_NAME
@@ -22,7 +22,7 @@ from autoheal.sandbox.workloads import (
 )
 from autoheal_providers._objects import Objects
 from tests.controller.proxy import ApiProxy
-from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
+from tests.support.cluster import disruption_budget
 
 NODE = {"metadata": {"name": "a"}}
 

@@ -3,11 +3,11 @@
 import pytest
 
 from autoheal.kube.errors import ApiError
-from autoheal.kube.resources import DEPLOYMENTS, NODES, PODS, Resource
+from autoheal.kube.resources import DEPLOYMENTS, DISRUPTION_BUDGETS, NODES, PODS, Resource
 from autoheal.nodes.observe.marks import OUR_FENCE, SHUTDOWN_TAINT
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 from autoheal.sandbox.workloads import deployment, ready_pods
-from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
+from tests.support.cluster import disruption_budget
 from tests.support.metrics import samples
 
 NODE = "workers-1"

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from autoheal.kube.resources import NODES
+from autoheal.kube.resources import DISRUPTION_BUDGETS, NODES
 from autoheal.nodes.observe.marks import OUR_CORDON
 from autoheal.sandbox.cloud import Machine
 from autoheal.sandbox.kubelet import node_conditions
@@ -15,7 +15,7 @@ from tests.chart.helm import NAMESPACE
 from tests.lab import images, network
 from tests.lab.cluster import FENCE_SOON, REPLACE_SOON
 from tests.lab.writer import WRITE, WriteLog
-from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
+from tests.support.cluster import disruption_budget
 
 
 def calls(incident):

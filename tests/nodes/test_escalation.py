@@ -207,6 +207,39 @@ def test_a_pod_that_may_finish_needs_nobody(annotation, restart_policy, messages
     assert (sim.actions(), len(told(sim, sim.now))) == ([], messages)
 
 
+def test_a_pod_that_has_not_started_cannot_be_expected_to_finish():
+    sim = Simulation({"nodes": WATCH_DEADLOCK})
+    sim.cloud.add_pod("a", "n1", annotations=HOLDS, spec={"restartPolicy": "Never"})
+    sim.store.patch("pods", "a", {"status": {"phase": "Pending"}})
+    sim.cloud.set_fault("n1", "KernelDeadlock")
+    sim.run(DAY)
+    assert len(told(sim, sim.now)) == 1
+
+
+def test_the_same_reason_is_told_again_for_the_next_step_but_not_for_another_faults_cure():
+    sim = Simulation({"nodes": {"conditions": [{"type": "Hot", "rebootAfter": "1h", "replaceAfter": "2h"}]}})
+    described = sim.cloud.host("n1").described
+    described.update(can_reboot=Refused("it is locked"), can_replace=Refused("it is protected"))
+    sim.kill("n1")
+    for status in ["True", "False"] * 5:
+        sim.cloud.set_condition("n1", "Hot", status)
+        sim.run(20 * MINUTE)
+    del described["can_reboot"]
+    sim.run(DAY)
+    assert [each.message.split(".")[0].split()[-1] for each in entries(sim, "ManualActionNeeded")] == [
+        "locked",
+        "protected",
+    ]
+
+
+def test_a_node_that_the_config_never_repairs_gets_escalate_after_to_come_back():
+    sim = Simulation({"nodes": {"rebootAfter": "never", "replaceAfter": "never"}})
+    start = sim.now
+    sim.kill("n1")
+    sim.run(HOUR)
+    assert told(sim, start) == [("CannotReplace", 30)]
+
+
 def test_a_queue_that_moves_needs_nobody():
     sim = Simulation({"nodes": {"maxReplacing": 1, "maxReplacementsPerDay": 10}}, nodes=40)
     start, sim.cloud.join_delay = sim.now, 19 * MINUTE

@@ -39,6 +39,19 @@ def test_a_pool_that_is_scaled_to_zero_needs_no_other_witness():
     assert (sim.actions(), sim.state("last")) == ([], "Gone")
 
 
+@pytest.mark.parametrize("doubt", ["its deletion is stuck", "the driver finds no machine at all"])
+def test_a_marked_node_that_may_be_no_leftover_stays_in_sight(doubt):
+    sim = Simulation({"nodes": {"replaceAfter": "never"}})
+    sim.cloud.scale_down("n1")
+    if "stuck" in doubt:
+        sim.edit_node("n1", **BEING_DELETED)
+    else:
+        for host in sim.cloud.hosts.values():
+            host.described = {"state": MachineState.GONE, "can_reboot": False}
+    sim.run(DAY)
+    assert (sim.incident("n1").is_open, len(entries(sim, "ManualActionNeeded"))) == (True, 1)
+
+
 def test_a_leftover_whose_kubelet_returns_is_looked_after_again():
     sim = Simulation()
     sim.cloud.scale_down("n1")

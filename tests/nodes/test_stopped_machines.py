@@ -118,6 +118,50 @@ def test_a_persons_taint_holds_beside_the_clouds_shutdown_taint(provider_id, tai
     assert (sim.actions(), sim.state("n1")) == (["fence n1"] * we_fence, "Held/OutOfService")
 
 
+def test_a_taint_that_comes_after_our_start_is_not_excused_by_our_fence():
+    sim = fencing()
+    sim.kill("n1")
+    sim.run(20 * MINUTE)
+    sim.cloud.switch_off("n1", taint=True)
+    sim.taint("n1", OUT_OF_SERVICE)
+    sim.run(DAY)
+    assert (sim.actions(), sim.state("n1")) == (["fence n1", "reboot n1"], "Held/OutOfService")
+
+
+def test_a_fenced_control_plane_member_names_the_volume_that_keeps_it_off():
+    sim = with_control_plane()
+    stuck_volume(sim)
+    sim.hang("n1")
+    sim.run(2 * HOUR)
+    assert [each.reason for each in entries(sim, "ManualActionNeeded")] == ["Evacuating"]
+
+
+def test_the_start_of_our_machine_outlasts_a_long_maintenance_and_a_person_is_told():
+    def refuse(call):
+        if call.action == "reboot" and sim.now < start + 3 * HOUR:
+            raise Rejected("maintenance", retryable=True)
+
+    sim = fencing(NEVER_REPLACES)
+    start, sim.cloud.before_call = sim.now, refuse
+    sim.hang("n1")
+    sim.run(HOUR)
+    assert "maintenance" in entries(sim, "MachineLeftOff")[0].message
+    sim.run(3 * HOUR)
+    assert sim.state("n1") == "Recovered"
+
+
+def test_parked_machines_that_are_started_together_are_no_outage():
+    sim = Simulation()
+    for name in ZONE_A:
+        sim.cloud.deallocate(name)
+        sim.run(10 * MINUTE)
+    for name in ZONE_A:
+        sim.cloud.host(name).fault = "Unknown"
+        sim.cloud.switch_on(name)
+    sim.run(8 * MINUTE)
+    assert sim.budget.status.timeline == ()
+
+
 def test_a_fence_leaves_a_third_of_azures_reads_to_others():
     def read(_):
         reads.append(sim.now)

@@ -53,6 +53,17 @@ def test_a_pod_that_came_back_still_has_its_protection(protection):
     assert (sim.actions(), sim.state("n1")) == ([], "Held/DrainBlocked")
 
 
+@pytest.mark.parametrize(("allowed", "actions"), [(1, []), (2, ["reboot n1"])])
+def test_the_pods_that_came_back_must_fit_their_disruption_budget_together(allowed, actions):
+    sim, _ = faulty()
+    budget = {"spec": {"selector": {"matchLabels": {"app": "db"}}}, "status": {"disruptionsAllowed": allowed}}
+    sim.store.put("poddisruptionbudgets", {"metadata": {"name": "db"}, **budget})
+    keep_a_pod_there(sim, labels={"app": "db"})
+    sim.cloud.add_pod("second", "n1")
+    sim.run(HOUR)
+    assert sim.actions() == actions
+
+
 @pytest.mark.parametrize(("grace_ends", "rebooted"), [(MINUTE, 15), (HOUR, 62), (3 * HOUR, 182)])
 def test_a_pod_that_never_ends_gets_its_grace_period_and_drain_timeout(grace_ends, rebooted):
     sim, start = faulty()

@@ -12,7 +12,8 @@ class Later(StrEnum):
 
 
 def test_a_new_action_gets_its_events_and_its_flag_with_no_other_edit(monkeypatch):
-    monkeypatch.setattr(actions, "MACHINE_ACTIONS", (*actions.MACHINE_ACTIONS, Later.REIMAGE))
+    for kinds in ("MACHINE_ACTIONS", "CALLED_ACTIONS"):
+        monkeypatch.setattr(actions, kinds, (*getattr(actions, kinds), Later.REIMAGE))
     table = runpy.run_path(events.__file__)
     request = table["request_for"](Later.REIMAGE)
     assert request.name == "ReimageRequested"

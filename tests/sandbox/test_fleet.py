@@ -4,7 +4,7 @@ import pytest
 import urllib3
 
 from autoheal.kube.errors import ApiError
-from autoheal.kube.resources import LEASES, NODES, PODS
+from autoheal.kube.resources import DISRUPTION_BUDGETS, LEASES, NODES, PODS
 from autoheal.sandbox.cloud import Pool
 from autoheal.sandbox.kubelet import ready_status
 from autoheal.sandbox.workloads import (
@@ -12,7 +12,7 @@ from autoheal.sandbox.workloads import (
     deployment,
     ready_pods,
 )
-from tests.support.cluster import DISRUPTION_BUDGETS, disruption_budget
+from tests.support.cluster import disruption_budget
 
 
 def call(fleet, path, machine):

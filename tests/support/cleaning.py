@@ -7,6 +7,7 @@ from autoheal.kube.resources import (
     CLAIMS,
     CRDS,
     DEPLOYMENTS,
+    DISRUPTION_BUDGETS,
     EVENTS,
     LEASES,
     NODES,
@@ -17,7 +18,6 @@ from autoheal.kube.resources import (
 )
 from autoheal.sandbox.argo_objects import APPLICATION_SETS, APPLICATIONS
 from autoheal.sandbox.processes import wait_for
-from tests.support.cluster import DISRUPTION_BUDGETS
 
 # Owners come before what they own. Namespaces, RBAC and ConfigMaps stay: a test removes its own.
 BUILT_IN = [

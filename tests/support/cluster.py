@@ -9,7 +9,6 @@ from autoheal.sandbox.control_plane import SERVICE_ACCOUNTS
 from autoheal.sandbox.processes import wait_for
 
 RBAC = "rbac.authorization.k8s.io/v1"
-DISRUPTION_BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 LONG_AGO = "2020-01-01T00:00:00Z"
 
 

@@ -69,6 +69,12 @@ class NodeSelectorTerm:
         )
 
 
+def label_selector(raw: Json) -> Selector:
+    """Read a label selector in the form that objects have, as a disruption budget does."""
+    equal = ({"key": key, "operator": "In", "values": [it]} for key, it in raw.get("matchLabels", {}).items())
+    return _selector([*equal, *raw.get("matchExpressions", ())])
+
+
 def _selector(requirements: list[Json] | None) -> Selector:
     terms = (
         Term(it["key"], _OPERATORS[it["operator"]], tuple(it.get("values", ()))) for it in requirements or ()

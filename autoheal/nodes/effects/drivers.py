@@ -55,15 +55,15 @@ class Evidence:
         )
         return Sighting(replace(machine, state=MachineState.UNKNOWN), doubt=doubt)
 
+    def witnesses(self, node: NodeRef) -> list[Node]:
+        return [it for it in self.nodes if it.pool == self.pool and it.ready == "True" and it.uid != node.uid]
+
     def _finds_ready_machine(self, driver: Driver, node: NodeRef) -> bool:
         def likeness(other: Node) -> int:  # a pool may have machines of several drivers or accounts
             return len(os.path.commonprefix([other.provider_id, node.provider_id]))  # noqa: RUF071 - not paths
 
-        ready = (
-            it for it in self.nodes if it.pool == self.pool and it.ready == "True" and it.uid != node.uid
-        )
         found: list[Machine] = []
-        for witness in heapq.nlargest(WITNESSES_ASKED, ready, key=likeness):
+        for witness in heapq.nlargest(WITNESSES_ASKED, self.witnesses(node), key=likeness):
             with suppress(Exception):  # that proves nothing, and the next one may
                 found += filter(None, [describe_machine(driver, node_ref(witness.record()))])
         return bool(found) and all(map(_is_found, found))  # a Ready node that is Gone refutes the driver
@@ -132,6 +132,7 @@ def describe_node(
         states=frozenset(each.state for each in machines),
         found_by=frozenset(provider for provider, each in sightings.items() if each.looks_in_right_place),
         doubt=next((each.doubt for each in sightings.values() if each.doubt), ""),
+        lacks_witness=any(each.doubt for each in sightings.values()) and not evidence.witnesses(node),
         parked=next((clip(str(each.parked)) for each in machines if each.parked), ""),
         removal_waits_for=next(filter(None, map(describe_removal, machines)), ""),
         retry_after=retry_after,

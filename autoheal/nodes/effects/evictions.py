@@ -1,13 +1,15 @@
 """One round of a drain. It waits only for the pods that can leave, and that deserve to be waited for."""
 
+from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
 from autoheal.durations import parse_duration
 from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.errors import ApiError
-from autoheal.kube.resources import PODS
+from autoheal.kube.resources import DISRUPTION_BUDGETS, PODS
 from autoheal.nodes.effects import pods
+from autoheal.nodes.effects.affinity import label_selector
 from autoheal.nodes.effects.job_template import OUR_JOB
 from autoheal.nodes.observe.faults import FOREVER, time_or_none
 from autoheal.nodes.observe.marks import DO_NOT_DISRUPT
@@ -29,11 +31,12 @@ def evict(client: Client, node: Node, question: Evict, now: datetime) -> Evicted
         found = pods.pods_on(client, node.name, TIMEOUT_SECONDS)
         if pods.holds_among(found, node, now).at(now) and not question.passes_holds:
             return Evicted(pods.for_the_record(found), ("a pod that holds the node",))
-        stays = {
-            f"{pod['metadata']['namespace']}/{pod['metadata']['name']}": stay
-            for pod in found
-            if _should_leave(pod, question) and (stay := _try_once(client, pod, question, now))
-        }
+        leaving = {_name(pod): pod for pod in found if _should_leave(pod, question)}
+        stays = {name: it for name, pod in leaving.items() if (it := _try_once(client, pod, question, now))}
+        came_back = [
+            pod for name, pod in leaving.items() if name not in stays and not pods.grace_ends_at(pod)
+        ]
+        stays |= _over_budget(client, came_back)
     except ApiError as error:
         return Evicted(pods.for_the_record(found), (f"pods that cannot be listed or evicted ({error})",))
     ends = [each.gone_by for each in stays.values()]
@@ -63,6 +66,29 @@ def _try_once(client: Client, pod: Json, question: Evict, now: datetime) -> _Sta
     if cause := _evict(client, pod, dry_run=comes_back):
         return _Stay(cause, may_finish)
     return None if comes_back else _Stay(TERMINATING)
+
+
+def _over_budget(client: Client, came_back: list[Json]) -> dict[str, _Stay]:
+    """Find the pods that a disruption budget would let go one by one, but not all with their machine."""
+    found: dict[str, _Stay] = {}
+    for namespace, number in Counter(pod["metadata"]["namespace"] for pod in came_back).items():
+        for budget in client.items(DISRUPTION_BUDGETS.path(namespace=namespace)) if number > 1 else ():
+            selector = budget["spec"].get("selector")
+            covered = [
+                pod
+                for pod in came_back
+                if pod["metadata"]["namespace"] == namespace and selector is not None
+                if label_selector(selector).matches(pod["metadata"].get("labels", {}))
+            ]
+            if len(covered) > max(1, budget.get("status", {}).get("disruptionsAllowed", 0)):
+                name = budget["metadata"]["name"]
+                cause = f"it comes back, and the disruption budget {name} cannot spare all that do"
+                found |= dict.fromkeys(map(_name, covered), _Stay(cause))
+    return found
+
+
+def _name(pod: Json) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
 
 
 def _asks_to_stay_until(pod: Json, now: datetime) -> datetime:

@@ -61,7 +61,9 @@ def grace_ends_at(pod: Json) -> datetime | None:
 
 
 def runs_for_ever(pod: Json) -> bool:
-    return pod["spec"].get("restartPolicy") not in ("Never", "OnFailure")
+    """Tell whether the pod cannot be expected to finish. One that has not started may never do so."""
+    is_pending = pod.get("status", {}).get("phase") == "Pending"
+    return is_pending or pod["spec"].get("restartPolicy") not in ("Never", "OnFailure")
 
 
 def is_of_daemon_set(pod: Json) -> bool:

@@ -89,7 +89,8 @@ def _persons_cordon(node: Node, detail: str = "") -> Hold:
 
 
 def marked(facts: Facts, node: Node, _: Proposal) -> Hold | None:
-    return busy_for_a_while(facts, facts.status.others.marked_since, node.other_tool)
+    since = None if facts.status.machine.parked else facts.status.others.marked_since  # then it has finished
+    return busy_for_a_while(facts, since, node.other_tool)
 
 
 def busy_for_a_while(facts: Facts, since: datetime | None, cause: str) -> Hold | None:

@@ -78,9 +78,13 @@ def needs_a_person(facts: Facts, proposal: Proposal, *more_causes: str) -> Hold:
             facts, quarantined, next(iter([*last, *more_causes]), "its replacement has failed")
         )
     causes = " and ".join(dict.fromkeys([*(cause for _, cause in proposal.skipped), *more_causes]))
+    # Where the config wants no repair at all, the node still gets some time to come back by itself.
+    waits = proposal.course.waits
+    quiet_until = None if waits.first_wait else proposal.course.counts_from + facts.policy.escalate_after
     doubt = f" {it.doubt}." if (it := facts.description) and it.doubt else ""
     return Hold(
         Reason.CANNOT_REPLACE,
         f"No step is left, because {causes}.{doubt} Manual action is needed.",
+        quiet_until=quiet_until,
         is_final=True,
     )

@@ -128,7 +128,7 @@ class Facts:
     def others_fence(self) -> Mark | None:
         """Return the mark by which someone else has fenced the node. A cloud's taint after ours is none."""
         node = self.node
-        follows_ours = node and node.has_clouds_taint and self.status.requested(Action.FENCE)
+        follows_ours = node and node.has_clouds_taint and self.status.left_off
         return node.fence if node and not follows_ours else None
 
     @property

@@ -67,15 +67,16 @@ def _described(status: IncidentStatus, node: Node, description: Description, now
         return machine
     is_seen = states & {MachineState.RUNNING, MachineState.GONE}
     is_off = bool(MachineState.STOPPED in states or description.parked or (node.parked and not is_seen))
-    # The autoscaler's mark is the second witness, so here a Gone needs no other. Nothing is done on it.
-    is_removed = description.is_gone or (description.doubt and not states - {MachineState.UNKNOWN})
-    by_autoscaler = node.is_scaling_down and not (node.kubelet_answers or status.requested(Action.REPLACE))
+    # In a pool with no Ready node, the autoscaler's mark is the only witness. Nothing is done on it.
+    is_removed = description.is_gone or (description.lacks_witness and states == {MachineState.UNKNOWN})
+    # A Node whose deletion is stuck still keeps its pods from moving.
+    is_left = not (node.kubelet_answers or node.deleting or status.requested(Action.REPLACE))
     return machine.replace(
         is_gone=description.is_gone and not node.kubelet_answers,
         busy_since=(machine.busy_since or now) if MachineState.BUSY in states else None,
         parked=is_off,
         parked_because=description.parked,
-        scaled_down=bool(is_removed and by_autoscaler),
+        scaled_down=bool(is_removed and is_left and node.is_scaling_down),
         was_started=machine.was_started or (machine.parked and not is_off),
     )
 

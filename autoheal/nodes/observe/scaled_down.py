@@ -29,4 +29,6 @@ def split(nodes: Iterable[Node], incidents: Iterable[NodeIncident]) -> Split:
 
 def is_left_by(incident: NodeIncident, node: Node) -> bool:
     is_same_fault = node.fault and incident.status.fault and node.fault.since == incident.status.fault.since
-    return bool(incident.status.machine.scaled_down and is_same_fault and not node.kubelet_answers)
+    return bool(
+        incident.status.machine.scaled_down and is_same_fault and not (node.kubelet_answers or node.deleting)
+    )

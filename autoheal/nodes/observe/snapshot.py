@@ -18,7 +18,7 @@ from autoheal.reconcile.snapshot import Snapshot
 from autoheal.records.actions import Action
 from autoheal.records.budget import Account, HealBudget, Loop
 from autoheal.records.holds import Hold
-from autoheal.records.incident import Attempt, IncidentNode, NodeIncident
+from autoheal.records.incident import Attempt, IncidentNode, IncidentStatus, NodeIncident
 from autoheal.records.progress import EVICTIONS
 
 
@@ -149,9 +149,7 @@ class NodeSnapshot(Snapshot[NodeIncident]):
         return breaker.give_up_trial(self.account, self.config.budget, Loop.NODES, trial, self.now)
 
     def counted_for_outages(self) -> list[outage.Counted]:
-        parked = {
-            each.target_uid: each.status.machine.parked for each in self.incidents.values() if each.is_open
-        }
+        parked = {it.target_uid: self._is_parked(it.status) for it in self.incidents.values() if it.is_open}
         running = (
             each
             for uid, each in self.observations.items()
@@ -159,6 +157,12 @@ class NodeSnapshot(Snapshot[NodeIncident]):
         )
         missing = self.vanished.missing.values()
         return list(outage.counted_nodes(running, missing, self.now, self.config))
+
+    def _is_parked(self, status: IncidentStatus) -> bool:
+        """A parked machine that someone has started gets stableAfter to boot."""
+        watches = status.stopwatches.faults.values() if status.machine.was_started else ()
+        booted_by = (it.running_since + self.config.nodes.stable_after for it in watches if it.running_since)
+        return status.machine.parked or any(self.now < each for each in booted_by)
 
     def _with_outages(self, account: Account) -> Account:
         rules, moved_away = self.config.nodes.outage, self.vanished.moved_away(self.now)

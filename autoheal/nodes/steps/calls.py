@@ -74,7 +74,9 @@ def with_reply(
             "RequestWithdrawn", f"The {asked.action.noun} was never sent, because {reply.cause}."
         )
         return incident.replace(status=status), account, (withdrawn,)
-    answered = asked.replace(outcome=reply.outcome, message=clip(reply.message), answered_at=reply.at)
+    answered = asked.replace(
+        outcome=reply.outcome, message=clip(reply.message), answered_at=reply.at, may_pass=reply.retryable
+    )
     if reply.outcome is Outcome.REFUSED:
         account = ledger.refund(account, asked.request_id)
         tries = sum(each.action is asked.action and not each.manual for each in status.actions)

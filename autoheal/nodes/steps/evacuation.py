@@ -132,7 +132,8 @@ def _runs_again(facts: Facts, fence: Progress) -> bool:
 
 
 def _cloud_has_tainted(facts: Facts, node: Node) -> bool:
-    return node.has_clouds_taint and not facts.others_fence
+    """With our annotation beside it, someone has removed our own taint, and so ended the fence."""
+    return node.has_clouds_taint and not facts.others_fence and OUR_FENCE not in node.annotations
 
 
 def _checking(facts: Facts, fence: Progress) -> Move:
@@ -160,12 +161,15 @@ def deadline(facts: Facts, fence: Progress) -> datetime:
 def given_up_at(facts: Facts, course: Course) -> datetime | None:
     """Return when the ladder stops waiting for an evacuation. A replacement need not wait for one."""
     fence, waits = facts.status.progress(Action.FENCE), course.waits
-    can_replace = waits.replace_after and Action.REPLACE not in facts.status.unsupported
-    if not (
-        fence.started_at and fence.tainted_at and fence.is_running and waits.replace_after and can_replace
-    ):
+    is_evacuating = fence.tainted_at and fence.is_running
+    if not (fence.started_at and is_evacuating and waits.replace_after and can_be_replaced(facts, course)):
         return None
     return fence.started_at + waits.replace_after - (waits.fence_after or timedelta())
+
+
+def can_be_replaced(facts: Facts, course: Course) -> bool:
+    is_allowed = course.waits.replace_after and not (facts.node and facts.node.control_plane)
+    return bool(is_allowed and Action.REPLACE not in facts.status.unsupported)
 
 
 def hold_of_start(facts: Facts, node: Node, course: Course) -> Hold | None:

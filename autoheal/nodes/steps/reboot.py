@@ -17,6 +17,8 @@ from autoheal.records.actions import Action
 from autoheal.records.incident import Phase
 from autoheal.records.progress import Progress
 
+START_IS_TRIED_EVERY = timedelta(minutes=15)
+
 
 class Reboot(DriverStep):
     action = Action.REBOOT
@@ -27,11 +29,20 @@ class Reboot(DriverStep):
     def wait(self, policy: Policy) -> timedelta | None:
         return policy.reboot_after
 
+    def not_before(self, facts: Facts, course: Course) -> datetime | None:
+        """Past retry.limit, keep trying to start a machine that we powered off and cannot replace."""
+        refusal = course.refusal(self.action)
+        if not (refusal and refusal.may_pass and not refusal.retry_at and facts.status.left_off):
+            return None
+        return (
+            None if evacuation.can_be_replaced(facts, course) else refusal.requested_at + START_IS_TRIED_EVERY
+        )
+
     def why_skipped(self, facts: Facts, course: Course) -> str:
         description = facts.description
         if course.waits.reboot_after is None:
             return "rebootAfter is never"
-        if course.is_refused_for_good(self.action):
+        if course.is_refused_for_good(self.action) and not self.not_before(facts, course):
             return "the provider refused the reboot"
         if facts.is_quarantined and not _is_a_start(facts):
             return "it is quarantined"

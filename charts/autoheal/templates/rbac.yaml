@@ -79,6 +79,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
   {{- end }}
   {{- if $fences }}
   - apiGroups: [storage.k8s.io]

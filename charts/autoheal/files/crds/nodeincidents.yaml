@@ -771,6 +771,9 @@ spec:
                       type: string
                       format: date-time
                       description: Set on a refusal that is worth another try.
+                    mayPass:
+                      type: boolean
+                      description: The driver said that its refusal is temporary.
                     manual:
                       type: boolean
                     fault:
