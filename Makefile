@@ -74,6 +74,7 @@ simulate: .venv/.dev ## 10,000 cluster-days of random faults against the real lo
 	$(BIN)/python -m tests.simulation.chaos 10000
 	$(BIN)/python -m tests.simulation.fence_chaos 2000
 	$(BIN)/python -m tests.simulation.policy_chaos 1000
+	$(BIN)/python -m tests.simulation.job_chaos 1000
 	$(BIN)/python -m tests.simulation.app_chaos 500
 
 .PHONY: generate test-debian test-lab test-kind

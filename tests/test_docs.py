@@ -36,9 +36,11 @@ def is_section(annotation):
 def keys(section, prefix=""):
     for name, field in section.model_fields.items():
         path = prefix + field.alias
+        if name in INHERITED.get(prefix, ()):
+            continue
         if is_section(field.annotation):
             yield from keys(field.annotation, f"{path}.")
-        elif name not in INHERITED.get(prefix, ()):
+        else:
             yield path, field
             for item in filter(is_section, get_args(field.annotation)):
                 yield from keys(item, f"{path}[].")

@@ -14,6 +14,7 @@ OUR_ANNOTATIONS = (
     "autoheal.dev/scale-down-guard",
     "autoheal.dev/fenced",
     "autoheal.dev/powered-off",
+    "autoheal.dev/disruption-guard",
 )
 HOLDS = ("autoheal.dev/hold", "karpenter.sh/do-not-repair")
 FENCES = ("node.kubernetes.io/out-of-service", "medik8s.io/fence-agents-remediation")
@@ -146,9 +147,10 @@ class Invariants:
                 or node["metadata"]["uid"] in self.left_to_a_person,
                 f"{name} is still cordoned",
             )
+            is_kept_out = incident and self._is_at_rest_while_healthy(node, incident)
             is_leftover = sim.cloud.host_of(node).gone and SCALE_DOWN_TAINT in sim.taints(name)
             require(
-                is_leftover or bool(incident) != is_healthy(node),
+                is_leftover or is_kept_out or bool(incident) != is_healthy(node),
                 f"{name} and its incident disagree: {incident}",
             )
         for incident in open_incidents.values():
@@ -201,6 +203,7 @@ class Invariants:
                 it["metadata"]["name"]
                 for it in nodes
                 if cordoned_by_us(it)
+                and not self._has_no_step_left(it)
                 and (it["metadata"]["uid"] in self.cordoned_while_ready or self._could_run_pods(it))
             ]
             limit = quota.count or math.ceil(quota.share * (len(nodes) + 1))  # one may have just been deleted
@@ -208,6 +211,19 @@ class Invariants:
                 len(out) <= limit or is_asked_for or sim.now < self.two_leaders_until,
                 f"more Ready nodes are out than maxDisrupted allows: {out}",
             )
+
+    def _has_no_step_left(self, node):
+        """A person has been told so, and no step has begun since."""
+        incidents = (it for it in self.sim.incidents(node["metadata"]["name"]) if it.is_open)
+        for entry in (each for it in incidents for each in reversed(it.status.timeline)):
+            if (
+                entry.reason in ("CannotReplace", "Quarantined", "NotVerified")
+                and entry.event != "NodeQuarantined"
+            ):
+                return True
+            if entry.event.endswith("Requested") or entry.event == "Draining":
+                return False
+        return False
 
     def _could_run_pods(self, node):
         """It has been Ready for longer than a watch can lag, and its machine is not about to be destroyed."""
@@ -298,7 +314,10 @@ class Invariants:
     def _check_action(self, target, action):
         node = self.sim.node(target["name"])
         require(node and node["metadata"]["uid"] == target["uid"], f"an action on another node than {target}")
-        require(not is_healthy(node), f"an action on a healthy node: {target}")
+        require(
+            not is_healthy(node) or self._may_look_healthy(node, action),
+            f"an action on a healthy node: {target}",
+        )
         require(not is_left_alone(node), f"an action on a node that a person holds: {target}")
         require(
             "node-role.kubernetes.io/control-plane" not in target["labels"], "an action on the control plane"
@@ -319,6 +338,12 @@ class Invariants:
             require(not is_leftover, f"a replacement of what a scale-down has removed: {target}")
             require(node["spec"].get("unschedulable"), f"a replacement with no cordon: {target}")
             require(not self._zone_is_down(target["zone"]), f"a replacement in a zone that is down: {target}")
+
+    def _may_look_healthy(self, node, action):
+        return False
+
+    def _is_at_rest_while_healthy(self, node, incident):
+        return False
 
     def _zone_is_down(self, zone):
         nodes = [
