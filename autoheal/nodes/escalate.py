@@ -14,7 +14,7 @@ from autoheal.nodes.observe.faults import FOREVER
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.questions import Describe
 from autoheal.nodes.steps import evacuation
-from autoheal.nodes.steps.moves import Ended, Failed, Undecided, Verdict, Waiting
+from autoheal.nodes.steps.moves import Ended, Failed, Undecided, Verdict, Waiting, Working
 from autoheal.records.actions import Action
 from autoheal.records.base import format_time, with_entry
 from autoheal.records.budget import Account
@@ -56,8 +56,11 @@ def escalate(facts: Facts, assessment: Assessment, verdict: Verdict | None, *, c
     step = assessment if isinstance(assessment, NextStep) else None
     if wait is None and (verdict is None or isinstance(verdict, Undecided)):
         result = Escalation(status.stopwatches.stuck, status.manual_action_needed)
-    elif wait is None:
-        result = Escalation(Stopwatch() if calls else _stopped(facts), None)
+    elif wait is None:  # a step that is begun again and again, and never called, has not got further
+        stuck = (
+            status.stopwatches.stuck if isinstance(verdict, Working) and status.preparing else _stopped(facts)
+        )
+        result = Escalation(Stopwatch() if calls else stuck, None)
     else:
         result = _count(facts, wait, step.believed_at if step else facts.now)
     has_stopped = result.needed_for or facts.switched_off or (wait and wait.quiet_until is FOREVER)

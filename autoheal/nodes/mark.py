@@ -72,7 +72,8 @@ def mark(facts: Facts, move: Move, *, has_step_left: bool) -> Marking:
     if facts.switched_off and not awaits_replacement:
         return Marking(record and record.replace(steps=()), patch_for(node, NO_MARKS))
     is_new = (record and status.preparing in record.steps) or (facts.is_kept_out and not facts.is_frozen)
-    is_being_saved = bool(facts.owed_test and not awaits_replacement)
+    is_given_up = awaits_replacement or (status.failure and not node.healthy)
+    is_being_saved = bool(facts.owed_test and not is_given_up)
     stays = node.cordoned_by_us and (is_kept or (record and record.steps))
     wanted = OwnMarks(
         facts.incident.name,

@@ -148,6 +148,16 @@ def test_a_relapse_ends_the_test_and_the_next_recovery_gets_a_new_one():
     assert (len(sim.jobs.made), sim.state("n1")) == (2, "Recovered")
 
 
+def test_a_node_that_outlives_its_failed_replacement_is_tested():
+    sim = with_test()
+    sim.cloud._replace = lambda host: None
+    sim.kill("n1")
+    sim.run(HOUR)
+    sim.recover("n1")
+    sim.run(HOUR)
+    assert (len(sim.jobs.made), sim.state("n1"), sim.is_cordoned("n1")) == (1, "Recovered", False)
+
+
 def test_a_held_node_is_tested_only_after_its_hold():
     sim = with_test()
     sim.hang("n1")

@@ -274,6 +274,16 @@ def test_each_machine_that_stays_off_is_named_once(nodes, cause):
     assert len(entries(sim, "MachineLeftOff")) == 1
 
 
+def test_the_waits_begin_anew_if_the_incident_is_deleted_just_after_our_start():
+    sim = fencing()
+    start = sim.now
+    sim.kill("n1")
+    sim.run(15 * MINUTE + 2 * SECOND)
+    delete_incident(sim)
+    sim.run(5 * MINUTE)
+    assert minutes_of_calls(sim, start) == [("fence", 2), ("reboot", 15), ("fence", 17)]
+
+
 def test_a_machine_that_runs_again_is_not_named_although_its_node_stays_dead():
     sim = fencing(NEVER_REPLACES)
     sim.kill("n1")

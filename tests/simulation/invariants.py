@@ -18,6 +18,7 @@ OUR_ANNOTATIONS = (
 )
 HOLDS = ("autoheal.dev/hold", "karpenter.sh/do-not-repair")
 FENCES = ("node.kubernetes.io/out-of-service", "medik8s.io/fence-agents-remediation")
+NO_STEP_LEFT = ("CannotReplace", "Quarantined", "NotVerified")
 MOST_BAD_MACHINES = 4  # two stop the pool, and others may be under way by then
 ALWAYS_SEEN_WITHIN = 2 * MINUTE  # a watch may lag, but not this long
 
@@ -216,10 +217,7 @@ class Invariants:
         """A person has been told so, and no step has begun since."""
         incidents = (it for it in self.sim.incidents(node["metadata"]["name"]) if it.is_open)
         for entry in (each for it in incidents for each in reversed(it.status.timeline)):
-            if (
-                entry.reason in ("CannotReplace", "Quarantined", "NotVerified")
-                and entry.event != "NodeQuarantined"
-            ):
+            if entry.reason in NO_STEP_LEFT and entry.event != "NodeQuarantined":
                 return True
             if entry.event.endswith("Requested") or entry.event == "Draining":
                 return False
@@ -269,6 +267,8 @@ class Invariants:
 
     def _incident_written(self, old, new):
         actions = new["status"]["actions"]
+        if new["status"]["reason"] in NO_STEP_LEFT:
+            self.cordoned_while_ready.discard(new["spec"]["node"]["uid"])
         if (
             len(actions) > len(old["status"]["actions"] if old else ())
             and actions[-1]["outcome"] != Outcome.DRY_RUN

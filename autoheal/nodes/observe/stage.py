@@ -8,6 +8,7 @@ from autoheal.nodes.observe.facts import Facts, News
 from autoheal.nodes.observe.faults import describe_fault
 from autoheal.nodes.observe.marks import OUR_POWER_OFF
 from autoheal.nodes.observe.observations import Observation
+from autoheal.nodes.observe.own_marks import has_our_marks
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.questions import Answers
 from autoheal.records.base import Metadata, format_time, incident_name, show_duration, with_entry
@@ -22,6 +23,7 @@ def new_incident(
     """Open an incident, given the node's closed ones. A healthy node gets one only from a person."""
     node = observed.node
     since = min(max([observed.since, *(each.status.closed_at or now for each in history)]), now)
+    since = now if has_our_marks(node) else since  # its incident was deleted, perhaps just after a call
     last = max(history, key=lambda each: each.spec.number, default=None)
     number, watches = last.spec.number + 1 if last else 1, stopwatch.first(observed, since, now, history)
     opening = f"Unhealthy: {describe_fault(node.fault)}." if node.fault else "Opened by a person."

@@ -4,6 +4,7 @@ from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.owed_test import OwedTest
 from autoheal.nodes.steps import jobs, quarantine
 from autoheal.nodes.steps.moves import Move, Stabilizing
+from autoheal.records.actions import REPAIRS
 from autoheal.records.base import show_time
 from autoheal.records.holds import Hold, Reason
 from autoheal.records.progress import VERIFY, JobOutcome
@@ -31,7 +32,7 @@ def _begin(facts: Facts, owed: OwedTest) -> Move:
     status, due = facts.status, (facts.status.healthy_since or facts.now) + facts.policy.settle
     if facts.is_frozen:
         return Move(Stabilizing("Healthy. Its test waits until the pause or hold ends."))
-    is_repairing = any(it.is_running or jobs.is_busy(it) for it in status.steps.values() if it.request_id)
+    is_repairing = any(it.is_running or jobs.is_busy(it) for it in map(status.progress, REPAIRS))
     if facts.now < due or (is_repairing and not facts.dry_run) or jobs.is_busy(status.progress(VERIFY)):
         return Move(
             Stabilizing(f"Healthy, but it has yet to pass the verifyJob {owed.template}."), look_at=(due,)
