@@ -32,6 +32,7 @@ FOUND_BY_ASKING = (
     Reason.PROVIDER_HOLD,
     Reason.PROVIDER_ERROR,
     Reason.GATE,
+    Reason.STALE_CONDITION,
     Reason.POD_HOLD,
     Reason.BUSY,
 )

@@ -146,6 +146,11 @@ class ReadMedik8sLease(Question[Hold | None]):
     """Has one of medik8s' operators taken the node's Lease?"""
 
 
+@dataclass(frozen=True)
+class ReadHeartbeats(Question[Mapping[str, datetime | None]]):
+    """When was each of the Node's conditions last reported? The cache leaves that out."""
+
+
 # About what runs, and is stored, on the node.
 
 

@@ -14,13 +14,13 @@ from autoheal.kube.client import Client
 from autoheal.kube.driver_client import driver_context
 from autoheal.kube.errors import unless_missing
 from autoheal.kube.records import read_all
-from autoheal.nodes.effects import gates, leases, pods
+from autoheal.nodes.effects import gates, leases, listing, pods
 from autoheal.nodes.effects.drivers import Evidence, describe_node, load_drivers
 from autoheal.nodes.effects.listing import list_nodes
 from autoheal.nodes.effects.storage import Storage
 from autoheal.nodes.forecast import assumed_description, snapshot_of
 from autoheal.nodes.observe.node import Node, node_ref
-from autoheal.nodes.questions import Describe, ReadLocalData, ReadMedik8sLease, ReadPodHolds
+from autoheal.nodes.questions import Describe, ReadHeartbeats, ReadLocalData, ReadMedik8sLease, ReadPodHolds
 from autoheal.operations.node_file import read_nodes
 from autoheal.operations.plan import Planned, plan
 from autoheal.records.budget import HealBudget
@@ -59,6 +59,7 @@ def plan_from_cluster(config: Config, at: datetime | None, client: Client) -> Pl
             Describe: describe_node(drivers, node_ref(recorded), node.policy, evidence),
             ReadPodHolds: pods.read_holds(client, node, now),
             ReadMedik8sLease: leases.medik8s_hold(client, node.name, client.clock()),
+            ReadHeartbeats: listing.read_heartbeats(client, node.name) if node.ready == "True" else {},
             ReadLocalData: storage.local_data(client, recorded, nodes, node.changed_at, client.clock),
         }
 

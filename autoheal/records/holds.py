@@ -27,6 +27,7 @@ class Reason(StrEnum):
     QUARANTINED = "Quarantined"
     NOT_VERIFIED = "NotVerified"
     FIX_RUNNING = "FixRunning"
+    STALE_CONDITION = "StaleCondition"
     MACHINE_STOPPED = "MachineStopped"
     DRAIN_BLOCKED = "DrainBlocked"
     POOL_BUSY = "PoolBusy"

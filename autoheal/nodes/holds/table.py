@@ -10,6 +10,7 @@ from autoheal.config.gates import Gate
 from autoheal.nodes.holds import (
     approval,
     daily_limit,
+    detectors,
     fixing,
     gates,
     limits,
@@ -94,6 +95,7 @@ HOLDS = (
     _of_driver(Reason.CONTROL_PLANE, quorum.at_risk, CallStep, reach=Reach.CLUSTER),
     _of_driver(Reason.BUSY, provider.busy, CallStep),
     Rule(Reason.BUSY, others.leased, lambda *_: (ReadMedik8sLease(),), is_foreseen=False),
+    Rule(Reason.STALE_CONDITION, detectors.has_stopped, detectors.questions, is_foreseen=False),
     Rule(Reason.POD_HOLD, pods.holding, pods.questions, is_foreseen=False),
     # How earlier repairs and drains have ended.
     Rule(Reason.POOL_STOPPED, trouble.pool_stopped),

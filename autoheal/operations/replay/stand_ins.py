@@ -12,6 +12,7 @@ from autoheal.nodes.questions import (
     Describe,
     LocalData,
     PodHolds,
+    ReadHeartbeats,
     ReadLocalData,
     ReadMedik8sLease,
     ReadPodHolds,
@@ -22,7 +23,12 @@ from autoheal.records.actions import Action
 from autoheal.records.incident import Approval, NodeIncident
 
 _RUNNING, _STOPPED = map(assumed_description, (MachineState.RUNNING, MachineState.STOPPED))
-_NOTHING_HOLDS = {ReadPodHolds: PodHolds(), ReadMedik8sLease: None, ReadLocalData: LocalData()}
+_NOTHING_HOLDS: dict[type, object] = {
+    ReadPodHolds: PodHolds(),
+    ReadMedik8sLease: None,
+    ReadHeartbeats: {},
+    ReadLocalData: LocalData(),
+}
 _AFTER_ALL_FAULTS = datetime(8000, 1, 1, tzinfo=UTC)  # so that no approval is ever spent
 
 
