@@ -50,6 +50,8 @@ class Machine:
     gated: bool = False  # every query returns a series for this node
     stuck: bool = False  # its volumes cannot be detached
     reboot_cures: bool = True
+    fix_cures: bool = False  # a fixJob ends its faults
+    fails_test: bool = False  # a verifyJob fails on it, and no reboot or fix changes that
 
     stopped: bool = False  # powered off until a reboot starts it
     off: bool = False  # the first half of a reboot
@@ -69,7 +71,7 @@ class Machine:
         return self.answers and not (self.not_ready or self.starting or "Ready" in self.conditions)
 
     def cure(self) -> None:
-        self.silent = self.not_ready = self.refused = self.gated = self.stuck = False
+        self.silent = self.not_ready = self.refused = self.gated = self.stuck = self.fix_cures = False
         ended = {kind: status for kind, (status, _) in self.conditions.items() if kind != "Ready"}
         self.cured = self.cured | {kind: (str(status != "True"), "") for kind, status in ended.items()}
         self.conditions = {}

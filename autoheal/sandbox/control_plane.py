@@ -47,6 +47,7 @@ _CONTROLLERS = (
     "serviceaccount",
     "statefulset",
     "taint-eviction",
+    "ttl-after-finished",
 )
 
 

@@ -18,6 +18,11 @@ _FAULTS: dict[str, tuple[Callable[[Fleet, str], None], str]] = {
     "stuck": (Fleet.jam_volumes, "the machine is hung, and its volumes cannot be detached"),
     "none": (Fleet.recover, "the machine works again"),
 }
+# Each goes before a fault, as in fixable:dead. Alone, it goes with hung.
+_TRAITS: dict[str, tuple[Callable[[Fleet, str], None], str]] = {
+    "fixable": (Fleet.make_fixable, "A fixJob cures it"),
+    "flawed": (Fleet.make_flawed, "It fails each verifyJob"),
+}
 _CONDITION = re.compile(r"(?P<type>[\w./-]+)=(?P<status>true|false|unknown)(:(?P<reason>.+))?", re.IGNORECASE)
 
 
@@ -39,8 +44,17 @@ def _apply(fleet: Fleet, name: str, fault: str) -> tuple[str, str]:
         cause, effect = _FAULTS[fault.lower()]
         cause(fleet, name)
         return "Fixed" if fault.lower() == "none" else "Fault", effect
+    trait, _, rest = fault.partition(":")
+    if trait.lower() in _TRAITS:
+        event, effect = _apply(fleet, name, rest.strip() or "hung")
+        if event == "Ignored":
+            return event, effect
+        cause, remark = _TRAITS[trait.lower()]
+        cause(fleet, name)
+        return "Fault", f"{effect}. {remark}"
     if not (found := _CONDITION.fullmatch(fault)):
-        return "Ignored", f"{fault!r} is not a fault: use {', '.join(_FAULTS)}, or CONDITION=STATUS:REASON"
+        known = ", ".join([*_FAULTS, *_TRAITS])
+        return "Ignored", f"{fault!r} is not a fault: use {known}, or CONDITION=STATUS:REASON"
     kind, status, reason = found["type"], found["status"].capitalize(), found["reason"] or ""
     if kind.lower() != "ready":
         fleet.report_condition(name, kind, status, reason)

@@ -12,7 +12,7 @@ from uuid import uuid4
 from autoheal.kube.client import Json
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import NODES, PODS
-from autoheal.sandbox import kubelet
+from autoheal.sandbox import jobs, kubelet
 from autoheal.sandbox.cache import Cache
 from autoheal.sandbox.cloud import Answer, Call, CloudServer, Machine, Pool
 from autoheal.sandbox.control_plane import ControlPlane
@@ -39,6 +39,7 @@ class Fleet:
         self.nodes = Cache(self._client, NODES.path(), self._wake.set)
         self.pods = Cache(self._client, PODS.path(), self._wake.set)
         self._storage = Storage(plane, self._wake.set)
+        self._runs = jobs.Runs()
         # Two threads, so that a burst of pods cannot delay the heartbeats.
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._run, self._heartbeat)]
 
@@ -123,9 +124,17 @@ class Fleet:
         self._change(self[name], stuck=True)
         self.silence(name)
 
+    def make_fixable(self, name: str) -> None:
+        """Let a fixJob cure the machine's faults."""
+        self._change(self[name], fix_cures=True)
+
+    def make_flawed(self, name: str) -> None:
+        """Let the machine fail each verifyJob, until `recover`."""
+        self._change(self[name], fails_test=True)
+
     def recover(self, name: str) -> None:
         self[name].cure()
-        self._wake.set()
+        self._change(self[name], fails_test=False)
 
     def power_off(self, name: str) -> None:
         self._change(self[name], stopped=True)
@@ -239,11 +248,21 @@ class Fleet:
                     kubelet.report_status(
                         self._client, machine, nodes[machine.node_uid], in_use[machine.name]
                     )
+        self._run_pods(pods, answering, nodes)
+
+    def _run_pods(
+        self, pods: list[tuple[Json, set[str] | None]], answering: dict[str, Machine], nodes: dict[str, Json]
+    ) -> None:
+        due = self._runs.due([pod for pod, _ in pods])
         for pod, disks in pods:
             if host := answering.get(pod["spec"].get("nodeName")):
                 has_volumes = disks is not None and kubelet.can_mount(nodes.get(host.node_uid), disks)
                 with suppress(ApiError):
-                    kubelet.run_pod(self._client, host, pod, has_volumes=has_volumes)
+                    if pod["metadata"]["uid"] in due and "deletionTimestamp" not in pod["metadata"]:
+                        machines = {each.name: each for each in self.machines}
+                        kubelet.end_pod(self._client, pod, *jobs.carry_out(pod, machines))
+                    else:
+                        kubelet.run_pod(self._client, host, pod, has_volumes=has_volumes)
 
     def _heartbeat(self) -> None:
         while not self._stopped.wait(self._plane.grace_seconds / 4):

@@ -103,6 +103,23 @@ def run_pod(client: Client, machine: Machine, pod: Json, *, has_volumes: bool) -
         client.patch(PODS.path(name, namespace, "status"), {**_unchanged(pod), "status": _running(pod)})
 
 
+def end_pod(client: Client, pod: Json, exit_code: int, message: str) -> None:
+    """Report that each container has exited, with this termination message."""
+    now, status = _now(), pod["status"]
+    ended = {"exitCode": exit_code, "reason": "Error" if exit_code else "Completed", "message": message}
+    state = {"terminated": ended | {"startedAt": status.get("startTime"), "finishedAt": now}}
+    unready = {"status": "False", "lastTransitionTime": now}
+    status = {
+        "phase": "Failed" if exit_code else "Succeeded",
+        "conditions": [it | unready if it["type"].endswith("Ready") else it for it in status["conditions"]],
+        "containerStatuses": [
+            each | {"ready": False, "started": False, "state": state} for each in status["containerStatuses"]
+        ],
+    }
+    path = PODS.path(pod["metadata"]["name"], pod["metadata"]["namespace"], "status")
+    client.patch(path, {**_unchanged(pod), "status": status})
+
+
 def is_unfinished(pod: Json) -> bool:
     return pod["status"]["phase"] in ("Pending", "Running")
 

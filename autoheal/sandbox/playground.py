@@ -4,18 +4,19 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from autoheal.config.faults import Condition
 from autoheal.config.model import Config
-from autoheal.config.nodes import Nodes
+from autoheal.config.nodes import Nodes, Policy
+from autoheal.records.progress import USUAL_JOB_SECONDS
 from autoheal.sandbox.argo import Argo
 from autoheal.sandbox.argo_objects import application
 from autoheal.sandbox.faults import FAULT, apply_faults
 from autoheal.sandbox.narrator import Narrator
-from autoheal.sandbox.policy import config_for_sandbox
+from autoheal.sandbox.policy import SPEED_UP, config_for_sandbox
 from autoheal.sandbox.stage import MACHINES, WORKLOAD, Stage, open_stage
 from autoheal.sandbox.workloads import deployment
 
@@ -25,10 +26,12 @@ _APP = "shop"
 def run(own: Config | None, *, fast: bool, with_argo: bool, progress: Callable[[str], None]) -> None:
     """Run the user's own policy, or else the defaults with a second for each minute."""
     config = partial(config_for_sandbox, own or Config(), fast=fast or not own, with_argo=with_argo)
-    with open_stage(config, with_argo=with_argo, progress=progress) as stage:
+    deadline = USUAL_JOB_SECONDS // SPEED_UP if fast else None
+    with open_stage(config, with_argo=with_argo, progress=progress, job_deadline_seconds=deadline) as stage:
         _introduce(stage, _describe_policy(own, fast))
         if own:
             _introduce_policy(stage.narrator, own.nodes)
+            _introduce_jobs(stage.narrator, own)
         if stage.argo:
             _introduce_app(stage, stage.argo)
         stage.narrator.heading("The timeline follows. Ctrl-C stops the sandbox and removes it.")
@@ -94,6 +97,30 @@ def _introduce_policy(narrator: Narrator, nodes: Nodes) -> None:
         narrator.command("kubectl label node NAME KEY=VALUE")
     for command in dict.fromkeys(commands):
         narrator.command(command)
+
+
+def _introduce_jobs(narrator: Narrator, config: Config) -> None:
+    if not config.nodes.job_templates:
+        return
+    narrator.heading("Try your own steps")
+    narrator.say(
+        f"The sandbox has made templates for {', '.join(config.nodes.job_templates)}. No container runs. "
+        "A fixJob cures only a fixable fault, and a verifyJob fails only on a flawed machine."
+    )
+    commands = [command for policy in config.nodes.policies for command in _job_faults(policy)]
+    for command in dict.fromkeys(commands):
+        narrator.command(command)
+    narrator.command(f"kubectl -n {config.jobs.namespace} get cronjobs,jobs,pods -o wide")
+
+
+def _job_faults(policy: Policy) -> Iterator[str]:
+    """Yield a command for each fault of this policy that leads to a fix or a test."""
+    faults = {"": policy} | {f":{_fault_for(it)}": policy.for_entry(it) for it in policy.conditions}
+    for fault, steps in faults.items():
+        if steps.fix_after is not None:
+            yield f"kubectl annotate node workers-5 {shlex.quote(f'{FAULT}=fixable{fault}')}"
+        if steps.verify_job:
+            yield f"kubectl annotate node workers-6 {shlex.quote(f'{FAULT}=flawed{fault}')}"
 
 
 def _fault_for(condition: Condition) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from autoheal.config.gates import Gate
 from autoheal.config.model import Config
-from autoheal.config.nodes import Nodes
+from autoheal.config.nodes import Nodes, RepeatLimit
 from autoheal.config.types import Section
 from autoheal.config.windows import Window
 from autoheal.durations import format_duration
@@ -14,7 +14,7 @@ from autoheal.kube.client import Json
 from autoheal.sandbox.controller_process import merged
 
 SPEED_UP = 60
-_KEPT = {"enabled", "dry_run", "environment", "retention", "nodes", "budget"}
+_KEPT = {"enabled", "dry_run", "environment", "retention", "jobs", "nodes", "budget"}
 _KEPT_FOR_APPS = {"stable_after", "retry"}
 # The defaults, with a second for each minute.
 _FAST_DEFAULTS: Json = {
@@ -26,6 +26,7 @@ _FAST_DEFAULTS: Json = {
         "replaceTimeout": "20s",
         "drainTimeout": "2s",
         "busyTimeout": "60s",
+        "escalateAfter": "30s",
         "outage": {"cooldown": "5s", "probeAfter": "60s"},
     },
     "budget": {"window": "60s", "breaker": {"cooldown": "15s"}},
@@ -43,6 +44,8 @@ def config_for_sandbox(config: Config, cloud_url: str, *, fast: bool, with_argo:
                 return {key: it for key, it in written.items() if not key.endswith("File")} | stand_in
             case Window():  # it follows the real clock
                 return written
+            case RepeatLimit() if fast:  # that of an override inherits nothing, so a default would stay slow
+                return written | {"within": _sped_up(value.within)}
             case Section():
                 given = ((it.alias, getattr(value, name)) for name, it in type(value).model_fields.items())
                 return {key: convert(each, written[key]) for key, each in given if key in written}

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+from autoheal.config.model import Config
 from autoheal.kube.client import Json
 from autoheal.kube.resources import DEPLOYMENTS
 from autoheal.records.crds import definitions
@@ -15,6 +16,7 @@ from autoheal.sandbox.argo import Argo
 from autoheal.sandbox.control_plane import ControlPlane
 from autoheal.sandbox.controller_process import ControllerProcess
 from autoheal.sandbox.fleet import Fleet
+from autoheal.sandbox.jobs import install_templates
 from autoheal.sandbox.narrator import Narrator
 from autoheal.sandbox.processes import wait_for
 from autoheal.sandbox.storage import STORAGE_CLASS, STORAGE_CLASSES
@@ -60,11 +62,16 @@ class Stage:
 
 @contextmanager
 def open_stage(
-    config: Callable[[str], Json], *, with_argo: bool, progress: Callable[[str], None]
+    config: Callable[[str], Json],
+    *,
+    with_argo: bool,
+    progress: Callable[[str], None],
+    job_deadline_seconds: int | None = None,
 ) -> Iterator[Stage]:
     """Start machines in three zones that run one Deployment, and the controller.
 
-    `config` makes the controller's config from the URL of the simulated cloud.
+    `config` makes the controller's config from the URL of the simulated cloud. Each Job template that it
+    names is made.
     """
     programs.require_extra()
     programs.kubernetes()
@@ -76,9 +83,11 @@ def open_stage(
         plane.install_crds(definitions())
         fleet = stack.enter_context(Fleet(plane))
         _populate(plane, fleet)
+        settings = config(fleet.url)
+        install_templates(plane, Config.model_validate(settings), job_deadline_seconds)
         progress("Starting Argo CD and autoheal" if with_argo else "Starting autoheal")
         argo = stack.enter_context(Argo(plane)) if with_argo else None
-        controller = stack.enter_context(ControllerProcess(plane, config(fleet.url)))
+        controller = stack.enter_context(ControllerProcess(plane, settings))
         controller.wait_ready()
         wait_for(lambda: len(ready_pods(plane.client, WORKLOAD)) == MACHINES, "the pods to run")
         yield Stage(plane, fleet, controller, stack.enter_context(Narrator(plane.client)), argo)

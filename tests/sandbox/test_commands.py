@@ -52,11 +52,12 @@ def test_the_demo_tells_its_story_and_leaves_nothing(run_cli, scratch):
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert "workers-1 recovered by itself" in done.stdout
+    assert "a Job cured workers-1 with no reboot" in done.stdout
     assert "workers-2 was rebooted once" in done.stdout
     assert re.search(r"autoheal +workers-\d +NodeReplaced", done.stdout)
     assert re.search(r"autoheal +workers-\d +NodeFenced", done.stdout)
     assert re.search(r"autoheal +shop +AppPaused: Deployment/shop keeps drifting", done.stdout)
-    assert "12 points on nodes and 4 on apps, of 30" in done.stdout
+    assert "13 points on nodes and 4 on apps, of 30" in done.stdout
     assert list(scratch.iterdir()) == []
 
 
@@ -117,6 +118,32 @@ def test_the_sandbox_runs_the_policy_of_a_values_file_with_the_faults_that_it_pr
         wait_for(lambda told=told: re.search(told, output()), told)
     os.killpg(sandbox.pid, signal.SIGINT)
     assert sandbox.wait(60) == 0
+
+
+def test_the_sandbox_makes_the_templates_of_a_config_and_prints_faults_for_its_own_steps(
+    start, tmp_path, wait_for
+):
+    xid = {"type": "GpuReady", "status": "False", "reason": "Xid*", "fixAfter": "never", "verifyJob": "test"}
+    nodes = {"fixAfter": "1m", "fixJob": "restart", "collectJob": "logs"}
+    config = {
+        "jobs": {"namespace": "repairs"},
+        "nodes": nodes | {"conditions": [xid | {"rebootAfter": "1m"}]},
+    }
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    sandbox, output = start("sandbox", "--config", tmp_path / "config.yaml", "--fast")
+    wait_for(lambda: "Ctrl-C" in output() or sandbox.poll(), timeout=600)
+
+    lines = re.findall(r"export .*|kubectl annotate .*=(?:fixable|flawed).*|kubectl -n .*", output())
+    assert "cronjob.batch/logs" in subprocess.check_output(["sh", "-ec", "\n".join(lines)], text=True)
+
+    for told in (
+        "workers-5 +JobSucceeded: The fixJob restart",
+        r"workers-5 +Ready=True",
+        "workers-6 +JobSucceeded: The collectJob logs",
+        "workers-6 +NodeQuarantined: .*the memory has errors",
+    ):
+        wait_for(lambda told=told: re.search(told, output()), told)
+    assert not re.search("workers-5 +RebootRequested", output())
 
 
 def test_the_manuals_rehearsal_of_a_fence_moves_a_volume(start, tmp_path, wait_for):

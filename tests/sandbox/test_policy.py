@@ -45,6 +45,26 @@ def test_the_time_for_a_boot_gets_a_second_for_each_minute_too(nodes):
     assert [each * 60 for each in fast] == boot_times(Config.model_validate({"nodes": nodes}))
 
 
+def test_each_time_of_the_own_steps_gets_a_second_for_each_minute_whether_written_or_not():
+    def times(config):
+        keys = ("drain_after", "fix_after", "escalate_after", "max_pod_hold", "drain_timeout")
+        variants = [it for policy in config.nodes.policies for it in policy.variants]
+        found = [getattr(it, key) for it in variants for key in keys]
+        return found + [it.repeat_limit.within for it in variants if it.repeat_limit.repairs]
+
+    entry = {"type": "A", "drainAfter": "0s", "fixAfter": "3m", "drainTimeout": "6h"}
+    nodes = {"drainAfter": "1m", "fixAfter": "2m", "fixJob": "fix", "maxPodHold": "1d", "conditions": [entry]}
+    nodes["repeatLimit"] = {"repairs": 3}
+    nodes["overrides"] = [
+        {"selector": "a", "repeatLimit": {"repairs": 1}},
+        {"selector": "b", "repeatLimit": {"repairs": 2, "within": "7d"}, "escalateAfter": "2h"},
+    ]
+    own = {"nodes": nodes, "jobs": {"namespace": "repairs"}}
+    fast, written = in_sandbox(own, fast=True), times(Config.model_validate(own))
+    assert [each * 60 for each in times(fast)] == written == times(in_sandbox(own, fast=False))
+    assert fast.jobs.namespace == "repairs"
+
+
 def test_nothing_of_the_users_reaches_outside():
     gate = {"name": "a", "url": "https://prometheus.example", "query": "up", "tokenFile": "/token"}
     own = {

@@ -6,9 +6,11 @@ from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import (
     CLAIMS,
     CRDS,
+    CRON_JOBS,
     DEPLOYMENTS,
     DISRUPTION_BUDGETS,
     EVENTS,
+    JOBS,
     LEASES,
     NODES,
     PODS,
@@ -23,7 +25,8 @@ from autoheal.sandbox.processes import wait_for
 BUILT_IN = [
     DEPLOYMENTS,
     *(Resource("apps/v1", plural) for plural in ("statefulsets", "daemonsets", "replicasets")),
-    Resource("batch/v1", "jobs"),
+    CRON_JOBS,
+    JOBS,
     DISRUPTION_BUDGETS,
     PODS,
     CLAIMS,

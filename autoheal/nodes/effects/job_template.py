@@ -9,6 +9,7 @@ from autoheal.records.progress import USUAL_JOB_SECONDS
 
 RUN_ON = "autoheal.dev/run-on"
 OUR_JOB = "autoheal.dev/job"  # a label of each Job that we make, and of its pods
+FOR_NODE = "autoheal.dev/node"  # an annotation of both
 USUALLY_KEPT_SECONDS = 24 * 3600  # its pod's log may be the evidence
 LEAST_KEPT_SECONDS = 3600  # so that a controller that was away can still read its result
 
@@ -25,7 +26,7 @@ class JobSubject(NamedTuple):
 def job_from(cron_job: Json, name: str, subject: JobSubject) -> Json:
     template = deepcopy(cron_job["spec"]["jobTemplate"])
     spec, pod = template["spec"], template["spec"]["template"]
-    about = {"autoheal.dev/node": subject.node, "autoheal.dev/incident": subject.incident}
+    about = {FOR_NODE: subject.node, "autoheal.dev/incident": subject.incident}
     metadata = {"name": name, "namespace": cron_job["metadata"]["namespace"], **_marked(template, about)}
     if subject.incident_uid:  # so that no Job outlasts its record
         owner = {"apiVersion": API_VERSION, "kind": "NodeIncident", "name": subject.incident}

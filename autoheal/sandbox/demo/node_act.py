@@ -1,4 +1,4 @@
-"""Four nodes fail: one recovers by itself, one by a reboot, one is replaced, and one is fenced.
+"""Nodes fail: one recovers by itself, one by a Job, one by a reboot, one is replaced, and one is fenced.
 
 They fail one after the other, because three of six at once would be an outage, and autoheal would hold.
 """
@@ -13,7 +13,10 @@ from autoheal.sandbox.workloads import STATEFUL_SETS, database, preferring, read
 TIMINGS = {"rebootAfter": "6s", "replaceAfter": "12s", "stableAfter": "3s"}
 _DATABASE = "db"
 _FENCING = {"selector": f"role={_DATABASE}", "fenceAfter": "2s", "replaceAfter": "never"}
-CONFIG = {**TIMINGS, "overrides": [_FENCING]}
+_RUNTIME = "ContainerRuntimeUnhealthy"
+_OWN_STEPS = {"type": _RUNTIME, "fixAfter": "0s", "fixJob": "restart-containerd", "verifyJob": "burn-in"}
+_FIXING = {"selector": "role=gpu", "conditions": [_OWN_STEPS], "settleTime": "0s", "stableAfter": "1s"}
+CONFIG = {**TIMINGS, "overrides": [_FENCING, _FIXING]}
 
 
 def play(stage: Stage) -> None:
@@ -23,6 +26,7 @@ def play(stage: Stage) -> None:
         "(by default 15m and 30m)."
     )
     a_blip_is_left_alone(stage, "workers-1")
+    a_job_fixes_a_node(stage, "workers-1")
     a_hung_machine_is_rebooted(stage, "workers-2")
     hosts = set(ready_pods(stage.plane.client, WORKLOAD).values())
     dead = min(hosts - {"workers-1", "workers-2"})
@@ -40,6 +44,21 @@ def a_blip_is_left_alone(stage: Stage, name: str) -> None:
     stage.fleet.recover(name)
     _expect_ending(stage, name, "Recovered", [])
     confirm(stage, f"{name} recovered by itself, and autoheal did not touch it.")
+
+
+def a_job_fixes_a_node(stage: Stage, name: str) -> None:
+    client = stage.plane.client
+    stage.narrator.heading("Your own Jobs fix a node and test it, with fixJob and verifyJob")
+    client.patch(NODES.path(name), {"metadata": {"labels": {"role": "gpu"}}})
+    stage.narrator.event(name, "Fault", "containerd hangs")
+    stage.fleet.make_fixable(name)
+    stage.fleet.report_condition(name, _RUNTIME)
+    stage.wait_for(lambda: "closedAt" not in (_incident(stage, name) or {}), f"a new incident for {name}")
+    status = _expect_ending(stage, name, "Recovered", [])
+    outcomes = [status["steps"].get(step, {}).get("job", {}).get("outcome") for step in ("Fix", "Verify")]
+    expect("the outcome of the fix and the test", outcomes, ["Succeeded", "Succeeded"])
+    expect(f"the cordon of {name}", client.get(NODES.path(name))["spec"].get("unschedulable", False), False)
+    confirm(stage, f"a Job cured {name} with no reboot, and it passed its test before it took work again.")
 
 
 def a_hung_machine_is_rebooted(stage: Stage, name: str) -> None:
