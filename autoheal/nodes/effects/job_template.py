@@ -9,7 +9,6 @@ from autoheal.records.progress import USUAL_JOB_SECONDS
 
 RUN_ON = "autoheal.dev/run-on"
 OUR_JOB = "autoheal.dev/job"  # a label of each Job that we make, and of its pods
-FOR_NODE = "autoheal.dev/node"  # an annotation of both
 USUALLY_KEPT_SECONDS = 24 * 3600  # its pod's log may be the evidence
 LEAST_KEPT_SECONDS = 3600  # so that a controller that was away can still read its result
 
@@ -26,13 +25,15 @@ class JobSubject(NamedTuple):
 def job_from(cron_job: Json, name: str, subject: JobSubject) -> Json:
     template = deepcopy(cron_job["spec"]["jobTemplate"])
     spec, pod = template["spec"], template["spec"]["template"]
-    about = {FOR_NODE: subject.node, "autoheal.dev/incident": subject.incident}
+    about = {"autoheal.dev/node": subject.node, "autoheal.dev/incident": subject.incident}
     metadata = {"name": name, "namespace": cron_job["metadata"]["namespace"], **_marked(template, about)}
     if subject.incident_uid:  # so that no Job outlasts its record
         owner = {"apiVersion": API_VERSION, "kind": "NodeIncident", "name": subject.incident}
         metadata["ownerReferences"] = [owner | {"uid": subject.incident_uid}]
     pod["metadata"] = _marked(pod, about)
     spec["suspend"] = False
+    # With OnFailure, the kubelet runs a failed command again, and its pod and result are then deleted.
+    pod["spec"]["restartPolicy"] = "Never"
     spec.setdefault("backoffLimit", 0)
     spec.setdefault("activeDeadlineSeconds", USUAL_JOB_SECONDS)
     spec["ttlSecondsAfterFinished"] = max(
@@ -74,7 +75,7 @@ def _place(pod: Json, node: str, *, on_node: bool) -> None:
     wanted = [{"key": "metadata.name", "operator": "In" if on_node else "NotIn", "values": [node]}]
     named = pod.pop("nodeName", None)
     if on_node:
-        pod["tolerations"] = [{"operator": "Exists"}]
+        pod.update(tolerations=[{"operator": "Exists"}], affinity={})
     elif named:
         wanted.append({"key": "metadata.name", "operator": "In", "values": [named]})
     affinity = pod.setdefault("affinity", {}).setdefault("nodeAffinity", {})

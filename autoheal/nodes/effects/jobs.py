@@ -85,44 +85,65 @@ def _state(client: Client, job: Json) -> JobState:
     pods = sorted(
         client.items(PODS.path(namespace=namespace), own), key=lambda it: it["metadata"]["creationTimestamp"]
     )
-    ends = {it["type"]: it for it in job.get("status", {}).get("conditions", ()) if it["status"] == "True"}
-    failure, outcome = ends.get("Failed") or ends.get("FailureTarget"), None
-    if "Complete" in ends:
-        outcome = JobOutcome.SUCCEEDED
-    elif failure:
-        outcome = JobOutcome.TIMED_OUT if failure.get("reason") == "DeadlineExceeded" else JobOutcome.FAILED
-    no_pod = "" if outcome else f"it has no pod: see `kubectl -n {namespace} describe job {name}`"
+    # A pod that is being deleted was stopped from outside, so how it ends says nothing.
+    kept = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+    failed = [pod for pod in kept if pod.get("status", {}).get("phase") == "Failed"]
+    outcome = _outcome(job, has_failed_pod=bool(failed))
+    if outcome is JobOutcome.DELETED:
+        message = "its pod was evicted, preempted or deleted"
+    elif kept:
+        message = _last_words((failed if outcome is JobOutcome.FAILED else kept)[-1])
+    else:  # only an Event says why, as when Pod Security or a quota forbids the pod. It outlasts the Job
+        message = "" if outcome else f"it has no pod: see `kubectl -n {namespace} events --for job/{name}`"
     return JobState(
         name,
         exists=True,
         deadline_seconds=job["spec"].get("activeDeadlineSeconds"),
         has_started=any(map(_has_started, pods)),
         outcome=outcome,
-        message=clip(one_line(_last_words(pods[-1]) if pods else no_pod).strip()),
+        message=clip(one_line(message).strip()),
     )
+
+
+def _outcome(job: Json, *, has_failed_pod: bool) -> JobOutcome | None:
+    ends = {it["type"]: it for it in job.get("status", {}).get("conditions", ()) if it["status"] == "True"}
+    if "Complete" in ends:
+        return JobOutcome.SUCCEEDED
+    # From Kubernetes 1.31, Failed waits until the pods have ended, which they never do on a dead node.
+    if not (failure := ends.get("Failed") or ends.get("FailureTarget")):
+        return None
+    if failure.get("reason") == "DeadlineExceeded":
+        return JobOutcome.TIMED_OUT
+    return JobOutcome.FAILED if has_failed_pod else JobOutcome.DELETED  # a Job counts a lost pod as failed
 
 
 def _has_started(pod: Json) -> bool:
-    """Tell whether the pod's own command ran. A wrong image or a missing program says nothing of the node."""
+    """Tell whether each of the pod's commands ran. A wrong image or program says nothing of the node."""
     statuses = pod.get("status", {}).get("containerStatuses", ())
-    states = (each.get(key, {}) for each in statuses for key in ("state", "lastState"))
-    return any(
-        "running" in it or ("terminated" in it and it["terminated"].get("reason") not in _COULD_NOT_START)
-        for it in states
+    return bool(statuses) and all(
+        _ran(it.get("state", {})) or _ran(it.get("lastState", {})) for it in statuses
     )
 
 
+def _ran(state: Json) -> bool:
+    ended = state.get("terminated")
+    return "running" in state or bool(ended and ended.get("reason") not in _COULD_NOT_START)
+
+
 def _last_words(pod: Json) -> str:
-    """Return the termination messages of the pod's containers, or why they do not run."""
-    status, said = pod.get("status", {}), []
-    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
-        state = each.get("state", {})
-        if ended := state.get("terminated"):
-            code = ended.get("exitCode")
-            said.append(ended.get("message") or (f"{each['name']} exited with {code}" if code else ""))
-        elif waiting := state.get("waiting"):
-            said.append(waiting.get("message") or "")
+    """Return how the pod's containers have ended, or why they do not run."""
+    status = pod.get("status", {})
+    said = map(_words_of, (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())))
     unmet = (
         each.get("message") for each in status.get("conditions", ()) if each.get("reason") == "Unschedulable"
     )
     return "; ".join(filter(None, (*said, status.get("message"), *unmet)))
+
+
+def _words_of(container: Json) -> str:
+    state = container.get("state", {})
+    details = state.get("terminated") or state.get("waiting") or {}
+    code, reason = details.get("exitCode"), details.get("reason", "Error")
+    cause = "" if reason == "Error" else f" ({reason})"
+    how = f"{container['name']} exited with {code}{cause}" if code else ""
+    return ": ".join(filter(None, (how, details.get("message", "").strip())))
