@@ -11,7 +11,6 @@ from autoheal.config.model import Config
 from autoheal.durations import parse_duration
 from autoheal.kube.client import Json
 from autoheal.kube.resources import CRON_JOBS
-from autoheal.nodes.effects.job_template import FOR_NODE, OUR_JOB, RUN_ON
 from autoheal.sandbox.cloud import Machine
 from autoheal.sandbox.control_plane import ControlPlane
 
@@ -31,7 +30,7 @@ def template(name: str, *, on_node: bool, deadline_seconds: int | None = None, *
     return {
         "apiVersion": "batch/v1",
         "kind": "CronJob",
-        "metadata": {"name": name, "annotations": {RUN_ON: "node"} if on_node else {}},
+        "metadata": {"name": name, "annotations": {"autoheal.dev/run-on": "node"} if on_node else {}},
         "spec": {"suspend": True, "schedule": "@yearly", "jobTemplate": {"spec": job}},
     }
 
@@ -59,21 +58,24 @@ class Runs:
 
 
 def _run_seconds(pod: Json) -> float:
-    metadata = pod["metadata"]
     if pod["spec"]["restartPolicy"] == "Always":
         return inf
-    if (written := metadata.get("annotations", {}).get(RUNS_FOR)) is not None:
+    if (written := pod["metadata"].get("annotations", {}).get(RUNS_FOR)) is not None:
         with suppress(ValueError):
             return parse_duration(written).total_seconds()
         return inf
-    return _USUAL_RUN.total_seconds() if OUR_JOB in metadata.get("labels", {}) else inf
+    return _USUAL_RUN.total_seconds() if _subject(pod) else inf
+
+
+def _subject(pod: Json) -> str:
+    """Return the node that a pod of autoheal's Jobs is about, as its command would learn it."""
+    variables = pod["spec"]["containers"][0].get("env", ())
+    return next((each.get("value", "") for each in variables if each["name"] == "AUTOHEAL_NODE"), "")
 
 
 def carry_out(pod: Json, machines: Mapping[str, Machine]) -> Exit:
     """Do the pod's work on the machine that it is about. The name of its Job begins with the step."""
-    metadata = pod["metadata"]
-    machine = machines.get(metadata.get("annotations", {}).get(FOR_NODE))
-    step = metadata["name"].partition("-")[0]
+    machine, step = machines.get(_subject(pod)), pod["metadata"]["name"].partition("-")[0]
     if machine and step == "fix":
         if machine.fix_cures:
             machine.cure()

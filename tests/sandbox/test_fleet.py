@@ -4,8 +4,9 @@ import pytest
 import urllib3
 
 from autoheal.kube.errors import ApiError
-from autoheal.kube.resources import DISRUPTION_BUDGETS, LEASES, NODES, PODS
+from autoheal.kube.resources import DISRUPTION_BUDGETS, JOBS, LEASES, NODES, PODS
 from autoheal.sandbox.cloud import Pool
+from autoheal.sandbox.jobs import RUNS_FOR
 from autoheal.sandbox.kubelet import ready_status
 from autoheal.sandbox.workloads import (
     DEPLOYMENTS,
@@ -130,3 +131,20 @@ def test_machines_outlast_an_outage_of_the_api_server(cluster, api_outage, fleet
 
     before = renewed()
     wait_for(lambda: ready_status(node("a")) == "False" and renewed() > before)
+
+
+def test_a_users_own_job_runs_until_its_annotation_ends_it(cluster, fleet):
+    def phases():
+        pods = cluster.client.items(PODS.path(namespace="default"))
+        return {pod["metadata"]["labels"]["job-name"]: pod["status"]["phase"] for pod in pods}
+
+    fleet.add()
+    fleet.wait_schedulable()
+    for name, annotations in {"plain": {}, "typo": {RUNS_FOR: "soon"}, "brief": {RUNS_FOR: "1s"}}.items():
+        spec = {"restartPolicy": "Never", "containers": [{"name": name, "image": name}]}
+        pod = {"metadata": {"annotations": annotations}, "spec": spec}
+        job = {"metadata": {"name": name}, "spec": {"template": pod}}
+        cluster.client.create(JOBS.path(namespace="default"), job)
+
+    cluster.kubectl("wait", "--for=condition=Complete", "job/brief", "--timeout=60s")
+    assert phases() == {"plain": "Running", "typo": "Running", "brief": "Succeeded"}
