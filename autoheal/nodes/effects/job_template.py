@@ -32,6 +32,8 @@ def job_from(cron_job: Json, name: str, subject: JobSubject) -> Json:
         metadata["ownerReferences"] = [owner | {"uid": subject.incident_uid}]
     pod["metadata"] = _marked(pod, about)
     spec["suspend"] = False
+    # With OnFailure, the kubelet runs a failed command again, and its pod and result are then deleted.
+    pod["spec"]["restartPolicy"] = "Never"
     spec.setdefault("backoffLimit", 0)
     spec.setdefault("activeDeadlineSeconds", USUAL_JOB_SECONDS)
     spec["ttlSecondsAfterFinished"] = max(
@@ -73,7 +75,7 @@ def _place(pod: Json, node: str, *, on_node: bool) -> None:
     wanted = [{"key": "metadata.name", "operator": "In" if on_node else "NotIn", "values": [node]}]
     named = pod.pop("nodeName", None)
     if on_node:
-        pod["tolerations"] = [{"operator": "Exists"}]
+        pod.update(tolerations=[{"operator": "Exists"}], affinity={})
     elif named:
         wanted.append({"key": "metadata.name", "operator": "In", "values": [named]})
     affinity = pod.setdefault("affinity", {}).setdefault("nodeAffinity", {})
