@@ -1,7 +1,7 @@
 """Follows a Job of the user's to its end. The fix, the collection of evidence and the test all run this way.
 
 The run is stored before its Job is made, and the Job's name follows from the request's id. Its deadline is by
-our own clock, because Kubernetes never ends a Job whose node is dead.
+our own clock, because Kubernetes may never end a Job whose node is dead.
 """
 
 from datetime import datetime, timedelta
