@@ -18,8 +18,15 @@ def _checked(pattern: str, kind: str, example: str, name: str) -> str:
     return name
 
 
+def _is_no_switch(name: str) -> str:
+    if name in ("never", "none", "off", "false"):
+        raise ValueError(f'{name!r} would name a CronJob: write "" for no Job')
+    return name
+
+
 Template = Annotated[
     str,
+    AfterValidator(_is_no_switch),
     AfterValidator(partial(_checked, _CRON_JOB, "CronJob", "restart-kubelet")),
     WithJsonSchema({"type": "string", "pattern": _CRON_JOB}),
 ]

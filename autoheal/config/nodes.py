@@ -40,6 +40,12 @@ class RepeatLimit(Section):
     within: Period = timedelta(days=30)
     """The time over which they are counted."""
 
+    @model_validator(mode="after")
+    def _has_repairs(self) -> Self:
+        if self.model_fields_set == {"within"}:
+            raise Contradiction("repairs", "is missing: an override does not inherit half of a repeatLimit")
+        return self
+
 
 class Policy(FaultPolicy):
     """The keys that an override can set."""
@@ -110,8 +116,9 @@ class Policy(FaultPolicy):
         """Return this policy with the waits of one of its entries."""
         return self._by_entry[entry.name] if entry.own_waits else self
 
-    def for_entry_named(self, name: str) -> "Policy":
-        return self._by_entry.get(name, self)
+    def for_entry_named(self, name: str) -> "Policy | None":
+        """Return None if the config no longer has that entry."""
+        return self._by_entry.get(name) if name else self
 
     @property
     def variants(self) -> tuple["Policy", ...]:

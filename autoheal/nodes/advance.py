@@ -12,6 +12,8 @@ from autoheal.records.holds import Hold, Reason
 def advance(facts: Facts, assessment: Assessment) -> Move:
     if isinstance(assessment, NoStep):
         move = lifecycle.call_off(facts) + Move(assessment.verdict, look_at=assessment.look_at)
+        if isinstance(assessment.verdict, Hold):
+            return move + lifecycle.stop_for(facts.after(move.progress), assessment.verdict)
         if isinstance(assessment.verdict, Failed):
             return move + calls.count_failure(facts.after(move.progress), assessment.verdict)
         return move + _end(facts, assessment.verdict) if isinstance(assessment.verdict, Ended) else move

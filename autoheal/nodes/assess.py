@@ -92,7 +92,7 @@ def _past_the_ladder(facts: Facts, of_steps: Verdict | None) -> NoStep | None:
         return NoStep(Ended(Phase.GONE, f"A scale-down has removed its machine. {left}"))
     if status.healthy_since and facts.node.deleting:
         return NoStep(Ended(Phase.GONE, "Someone else is deleting the Node."))
-    if status.healthy_since and not (facts.incident.quarantine and not facts.switched_off):
+    if status.healthy_since and not facts.incident.quarantine:
         if facts.now >= (stable_at := stopwatch.stable_at(status, facts.policy, status.healthy_since)):
             return NoStep(_recovered(facts))
         message = f"Healthy: the incident closes at {show_time(stable_at)} if the node stays healthy."
@@ -152,7 +152,12 @@ def _assess_ladder(facts: Facts, node: Node) -> NextStep:
     expected = None if judgement and judgement.hold else next(foreseen, None)
     wait = proposal.step.wait(proposal.course.waits) if proposal.step else None
     settle = proposal.course.waits.settle if wait is None else min(proposal.course.waits.settle, wait)
-    believed_at = facts.observed.faults_watched_since + settle if facts.observed else facts.now
+    # A node that is not Ready gets a shorter drain or none, so that state must have lasted too.
+    watched = (
+        facts.observed.faults_watched_since if facts.observed else None,
+        facts.status.stopwatches.not_ready_since,
+    )
+    believed_at = max(filter(None, watched), default=facts.now) + settle
     look_at += [
         proposal.due,
         *ladder.may_change_at(facts, proposal, left_out),

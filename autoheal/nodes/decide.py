@@ -84,7 +84,7 @@ def look(cluster: NodeSnapshot, incident: NodeIncident, account: Account, answer
 
 def _decide_open(stored: NodeIncident, facts: Facts, followed: Move, assessment: Assessment) -> Decision:
     move = replace(followed, verdict=None) + advance(facts, assessment)
-    facts = _with_end_of_ladder(facts.after(move.progress, move.account), move)
+    facts = _with_end_of_ladder(facts.after(move.progress, move.account), assessment, move)
     step = assessment if isinstance(assessment, NextStep) else None
     marking = mark(facts, move, has_step_left=not step or bool(step.shown.step) or facts.now < step.shown.due)
     facts, verdict, answers = facts.after(marking.progress), move.verdict, facts.answers
@@ -118,13 +118,16 @@ def _decide_open(stored: NodeIncident, facts: Facts, followed: Move, assessment:
     )
 
 
-def _with_end_of_ladder(facts: Facts, move: Move) -> Facts:
+def _with_end_of_ladder(facts: Facts, assessment: Assessment, move: Move) -> Facts:
     """Note since when no step is left. Other holds may hide that, so only a step or a recovery ends it."""
     watches, verdict = facts.status.stopwatches, move.verdict
-    if isinstance(verdict, Hold) and verdict.is_final:
+    is_final = (
+        isinstance(verdict, Hold) and verdict.is_final and facts.now >= (verdict.quiet_until or facts.now)
+    )
+    if is_final and isinstance(assessment, NextStep):
         since: datetime | None = watches.no_step_since or facts.now
     else:
-        is_back = facts.status.healthy_since and not facts.is_kept_out
+        is_back = facts.status.healthy_since and not facts.incident.quarantine
         since = None if facts.status.preparing or is_back else watches.no_step_since
     if since == watches.no_step_since:
         return facts

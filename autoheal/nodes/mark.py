@@ -69,9 +69,11 @@ def mark(facts: Facts, move: Move, *, has_step_left: bool) -> Marking:
     again = dict.fromkeys((Action.CORDON.value, Action.DRAIN.value), NOT_BEGUN) if lacks_slot else {}
     if node is None or facts.dry_run:
         return Marking(record, None, look_at, again)
-    if facts.switched_off and not awaits_replacement:
+    if facts.switched_off and not (awaits_replacement or facts.is_kept_out):
         return Marking(record and record.replace(steps=()), patch_for(node, NO_MARKS))
-    is_new = (record and status.preparing in record.steps) or (facts.is_kept_out and not facts.is_frozen)
+    is_new = (record and status.preparing in record.steps) or (
+        facts.is_kept_out and not (facts.is_frozen or facts.switched_off)
+    )
     is_given_up = awaits_replacement or (status.failure and not node.healthy)
     is_being_saved = bool(facts.owed_test and not is_given_up)
     stays = node.cordoned_by_us and (is_kept or (record and record.steps))

@@ -235,6 +235,7 @@ class CheckJob(Question[JobState]):
     run: JobRun
     makes: bool = False
     deletes: bool = False
+    machine_is_down: bool = False  # then one that would run on the node is not made
 
 
 # An incident keeps one answer of each kind, and may have a Job of each of these.
@@ -282,6 +283,7 @@ class Call:
     remark: str  # for the timeline
     fault: str = ""
     entry: str = ""
+    verify_job: str = ""
     job: JobRun | None = None  # then this Job is made, and no driver is asked
 
 

@@ -130,6 +130,8 @@ class Attempt(Model):
     fault: str = ""
     entry: str = ""
     """The config's entry whose keys applied to that fault, if one did."""
+    verify_job: str = ""
+    """The test that the node must then pass."""
     cordoned: bool = False
     healthy_seconds: float = 0
     """How much time the node's stopwatch had left out by then."""

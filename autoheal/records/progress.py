@@ -34,6 +34,7 @@ class JobOutcome(StrEnum):
     NOT_MADE = "NotMade"
     DELETED = "Deleted"  # by someone else
     ENDED = "Ended"  # by autoheal, because it was no longer of use
+    UNKNOWN = "Unknown"  # it could not be read at its deadline
     DRY_RUN = "DryRun"
 
 
@@ -64,6 +65,7 @@ class Quarantine(Model):
     cause: str
     entry: str = ""
     """The config's entry whose ladder says whether the node is replaced."""
+    verify_job: str = ""
     counted_seconds: float = 0
     """How much of replaceAfter had passed when it began."""
     needs_approval: bool = False

@@ -69,6 +69,11 @@ def test_an_empty_file_means_the_defaults(load):
         ("leaseDuration: 10ms", "leaseDuration: must be at least 1s"),
         ("enabled:", "enabled: must be true or false"),
         ("dryrun: true", "dryrun: unknown key: did you mean dryRun?"),
+        ("nodes: {fixAfter: 5m}", "nodes.fixJob: is missing"),
+        ("nodes: {verifyJob: never}", "nodes.verifyJob: 'never' would name a CronJob"),
+        ("nodes: {collectJob: jobs/logs}", "nodes.collectJob: 'jobs/logs' is not the name of a CronJob"),
+        ("nodes: {repeatLimit: {within: 14d}}", "nodes.repeatLimit.repairs: is missing"),
+        ("nodes: {repeatLimit: {repairs: 3, within: 60d}}", "retention: is shorter than repeatLimit.within"),
         ("nodes: {zzz: 1}", "nodes.zzz: unknown key: use one of cordonAfter, drainAfter"),
         ("nodes:\n  rebootAfter: 1m\n  rebootAfter: 2m", "line 3: nodes.rebootAfter is given twice"),
         (

@@ -106,6 +106,16 @@ def test_a_blocked_drain_does_not_delay_the_fence_of_a_node_that_falls_silent():
     assert minutes_of_calls(sim, start) == [("fence", 7)]
 
 
+def test_drained_nodes_that_are_never_repaired_keep_their_slots_until_a_person_is_told():
+    sim, _ = started(
+        {**deadlock(drainAfter="0s", rebootAfter="never", replaceAfter="never"), "maxDisrupted": 1}
+    )
+    for name in ("n1", "n2", "n3"):
+        sim.cloud.set_fault(name, "KernelDeadlock")
+    sim.run(20 * MINUTE)
+    assert sum(map(sim.is_cordoned, ("n1", "n2", "n3"))) == 1
+
+
 # The fix.
 
 
@@ -149,6 +159,18 @@ def test_a_reboot_waits_for_a_running_fix_but_not_past_its_deadline(template, re
         result,
         [],
     )
+
+
+def test_a_node_that_is_silent_for_a_moment_does_not_lose_its_drain():
+    sim, _ = started(deadlock())
+    sim.cloud.add_pod("db", "n1", protected=True)
+    sim.cloud.set_fault("n1", "KernelDeadlock")
+    sim.run(15 * MINUTE - 10 * SECOND)
+    sim.cloud.set_fault("n1", "Unknown")
+    sim.run(40 * SECOND)
+    sim.cloud.set_fault("n1", "KernelDeadlock")
+    sim.run(HOUR)
+    assert (sim.actions(), sim.state("n1")) == ([], "Held/DrainBlocked")
 
 
 def test_a_fence_does_not_wait_for_a_fix_and_ends_it():
@@ -282,6 +304,23 @@ def test_evidence_is_collected_once_and_delays_the_reboot_by_its_deadline_at_mos
     sim.run(2 * HOUR)
     assert jobs_made(sim, start) == [("logs", 15)]
     assert minutes_of_calls(sim, start) == [("reboot", 15 + delay), ("replace", 30 + delay)]
+
+
+def test_a_pod_that_comes_while_evidence_is_collected_is_drained_too():
+    sim, _ = started({**COLLECT, **deadlock()})
+    sim.cloud.set_fault("n1", "KernelDeadlock")
+    sim.run(16 * MINUTE)
+    sim.cloud.add_pod("db", "n1", protected=True)
+    sim.run(HOUR)
+    assert (sim.actions(), sim.state("n1")) == ([], "Held/DrainBlocked")
+
+
+def test_no_evidence_is_awaited_from_a_machine_that_is_off():
+    sim, start = started(COLLECT)
+    sim.jobs.template("logs", on_node=True)
+    sim.cloud.switch_off("n1")
+    sim.run(HOUR)
+    assert (minutes_of_calls(sim, start), sim.jobs.made) == ([("reboot", 15)], [])
 
 
 def test_a_fence_never_waits_for_evidence():

@@ -2,11 +2,15 @@
 
 import pytest
 
+from autoheal.kube.errors import ApiError
 from autoheal.records.actions import Action
+from autoheal.records.budget import Breaker, BreakerState
 from autoheal.records.incident import Dismissal
 from tests.nodes.helpers import (
+    CONTROL_PLANE,
     WATCH_DEADLOCK,
     approve,
+    edit_account,
     entries,
     held_groups,
     hold,
@@ -103,7 +107,7 @@ def test_a_machine_goes_to_its_vendor_and_is_tested_again_when_it_is_resumed():
     sim.hang("n1")
     sim.run(HOUR)
     assert (sim.state("n1"), told(sim)) == ("Held/Quarantined", ["Quarantined"])
-    assert "failed: bad memory" in sim.incident("n1").status.message
+    assert "bad memory" in sim.incident("n1").status.message
     sim.edit_node("n1", spec={"unschedulable": None})
     sim.cloud.switch_off("n1")
     sim.run(7 * DAY)
@@ -136,16 +140,83 @@ def test_a_test_that_does_not_run_is_no_verdict(problem):
     assert (sim.state("n1"), sim.is_cordoned("n1"), sim.actions()) == ("Recovered", False, ["reboot n1"])
 
 
-def test_a_relapse_ends_the_test_and_the_next_recovery_gets_a_new_one():
+@pytest.mark.parametrize("lasts", [MINUTE, DAY])
+def test_a_fault_during_the_test_fails_it_because_the_test_may_be_its_cause(lasts):
     sim = with_test()
     sim.hang("n1")
     sim.run(19 * MINUTE)
     sim.hang("n1")
-    sim.run(2 * MINUTE)
-    assert (len(sim.jobs.made), sim.store.objects["jobs"]) == (1, {})
+    sim.run(lasts)
     sim.recover("n1")
+    sim.run(DAY)
+    assert (len(sim.jobs.made), sim.store.objects["jobs"]) == (1, {})
+    assert (sim.actions(), sim.state("n1")) == (["reboot n1"], "Held/AwaitingApproval")
+
+
+def test_a_test_that_cannot_be_read_at_its_deadline_is_no_verdict():
+    def fail(method, plural, sent):
+        if plural == "jobs":
+            raise ApiError(503, "unavailable")
+
+    sim = with_test(takes=9 * MINUTE)
+    sim.hang("n1")
+    sim.run(22 * MINUTE)
+    sim.around_request = fail
     sim.run(HOUR)
-    assert (len(sim.jobs.made), sim.state("n1")) == (2, "Recovered")
+    assert sim.state("n1") == "Held/NotVerified"
+
+
+def test_the_test_of_each_fault_that_the_reboot_ends_is_owed():
+    sim = with_test(verifyJob="", conditions=[{"type": "Gpu", "verifyJob": "burn-in", "rebootAfter": "20m"}])
+    sim.cloud.set_condition("n1", "Gpu", "True")
+    sim.hang("n1")
+    sim.run(HOUR)
+    assert [each.template for each in sim.jobs.made] == ["burn-in"]
+
+
+@pytest.mark.parametrize("switch", [{"enabled": False}, {"dryRun": True}])
+@pytest.mark.parametrize("after", [16 * MINUTE, HOUR], ids=["untested", "quarantined"])
+def test_switching_off_lets_no_doubtful_node_take_work(switch, after):
+    nodes = {"verifyJob": "burn-in", **NEVER_REPLACED}
+    sim = with_test(lambda _: 1, **nodes)
+    sim.hang("n1")
+    sim.run(after)
+    sim.restart({"nodes": nodes, **switch})
+    sim.run(HOUR)
+    assert sim.is_cordoned("n1")
+    sim.restart({"nodes": nodes})
+    sim.run(HOUR)
+    assert (sim.incidents("n1")[0].status.reason, sim.is_cordoned("n1")) == ("Quarantined", True)
+
+
+def test_a_quarantined_control_plane_node_says_so():
+    sim = with_test(lambda _: 1, controlPlane="Reboot")
+    sim.edit_node("n1", metadata={"labels": CONTROL_PLANE})
+    sim.hang("n1")
+    sim.run(DAY)
+    assert (sim.state("n1"), told(sim)) == ("Held/Quarantined", ["Quarantined"])
+
+
+@pytest.mark.parametrize(
+    ("script", "most"), [(None, 1), (lambda _: 1, 6)], ids=["never starts", "always fails"]
+)
+def test_a_broken_test_cannot_cordon_the_fleet(script, most):
+    sim = with_test(script, maxDisrupted=1, **NEVER_REPLACED)
+    for number in range(1, 13):
+        sim.cloud.set_fault(f"n{number}", "KernelDeadlock")
+        sim.run(2 * HOUR)
+        sim.recover(f"n{number}")
+    assert sum(map(sim.is_cordoned, sim.store.objects["nodes"])) == most
+
+
+def test_a_test_with_no_verdict_does_not_keep_the_breakers_trial():
+    sim = with_test(None)
+    edit_account(sim, breaker=Breaker(state=BreakerState.HALF_OPEN, until=sim.now + HOUR))
+    sim.hang("n1")
+    sim.run(40 * MINUTE)
+    sim.hang("n2")
+    sim.run(DAY)
+    assert sim.actions() == ["reboot n1", "reboot n2"]
 
 
 def test_a_node_that_outlives_its_failed_replacement_is_tested():
@@ -193,6 +264,7 @@ def test_nodes_that_wait_for_parts_take_no_slot_and_are_no_lasting_outage():
 def repeating(times, **nodes):
     """The node hangs once a day. Returns when it hung for the last time."""
     sim = Simulation({"nodes": {"repeatLimit": {"repairs": 3, "within": "10d"}, **nodes}})
+    start = sim.now
     for _ in range(times):
         sim.run(DAY)
         start = sim.now
@@ -249,3 +321,52 @@ def test_the_cap_on_closed_incidents_does_not_lower_the_count(mocker):
     sim, _ = repeating(4)
     sim.run(HOUR)
     assert sim.actions() == ["reboot n1"] * 3 + ["replace n1"]
+
+
+def test_a_fix_that_does_not_help_adds_nothing_to_the_count():
+    sim, _ = repeating(0, fixAfter="5m", fixJob="restart")
+    sim.jobs.template("restart", lambda _: 1)
+    for _ in range(3):
+        sim.hang("n1")
+        sim.run(DAY)
+    assert (sim.actions(), entries(sim, "NodeQuarantined")) == (["reboot n1"] * 3, [])
+    sim.hang("n1")
+    sim.run(DAY)
+    assert (len(sim.jobs.made), sim.actions()[3:]) == (3, ["replace n1"])
+
+
+def test_fixes_that_help_count():
+    sim, _ = repeating(0, fixAfter="5m", fixJob="restart", **NEVER_REPLACED)
+    sim.jobs.template("restart", sim.jobs.cure)
+    for _ in range(4):
+        sim.hang("n1")
+        sim.run(DAY)
+    assert (len(sim.jobs.made), sim.state("n1")) == (3, "Held/Quarantined")
+
+
+@pytest.mark.parametrize("event", ["its entry is edited", "it is switched off for its repair"])
+def test_a_quarantine_that_allows_no_replacement_never_ends_in_one(event):
+    def nodes(**more):
+        entry = {"type": "KernelDeadlock", "replaceAfter": "never", **more}
+        return {"nodes": {"conditions": [entry], "repeatLimit": {"repairs": 1}}}
+
+    sim = Simulation(nodes())
+    for _ in range(2):
+        sim.cloud.set_fault("n1", "KernelDeadlock")
+        sim.run(HOUR)
+    sim.recover("n1")
+    if "edited" in event:
+        sim.restart(nodes(reason="Docker*"))
+    else:
+        sim.cloud.switch_off("n1")
+    sim.run(DAY)
+    assert (sim.actions(), sim.state("n1")) == (["reboot n1"], "Held/Quarantined")
+
+
+def test_a_machine_that_a_person_stops_after_our_start_is_not_said_to_be_stopped_by_us():
+    sim, _ = repeating(4, fenceAfter="2m", **NEVER_REPLACED)
+    sim.run(2 * HOUR)
+    calls = len(sim.actions())
+    sim.cloud.switch_off("n1")
+    sim.run(DAY)
+    assert (len(sim.actions()), entries(sim, "MachineLeftOff")) == (calls, [])

@@ -18,7 +18,7 @@ OUR_ANNOTATIONS = (
 )
 HOLDS = ("autoheal.dev/hold", "karpenter.sh/do-not-repair")
 FENCES = ("node.kubernetes.io/out-of-service", "medik8s.io/fence-agents-remediation")
-NO_STEP_LEFT = ("CannotReplace", "Quarantined", "NotVerified")
+NO_STEP_LEFT = ("CannotReplace", "Quarantined")
 MOST_BAD_MACHINES = 4  # two stop the pool, and others may be under way by then
 ALWAYS_SEEN_WITHIN = 2 * MINUTE  # a watch may lag, but not this long
 

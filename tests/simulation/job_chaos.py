@@ -72,17 +72,11 @@ class JobInvariants(Invariants):
 
     def _node_written(self, old, new):
         super()._node_written(old, new)
-        config, uid = self.sim.acting.config, new["metadata"]["uid"]
-        is_on = (
-            config.enabled and not config.dry_run and config.nodes.selector.matches(new["metadata"]["labels"])
-        )
+        uid = new["metadata"]["uid"]
         if old["spec"].get("unschedulable") and not new["spec"].get("unschedulable"):
             is_new_machine = any(it.status.successor for it in self.sim.incidents(new["metadata"]["name"]))
             is_excused = (
-                not is_on
-                or is_new_machine
-                or self.sim.cloud.host_of(new).gone
-                or self.sim.now < self.two_leaders_until
+                is_new_machine or self.sim.cloud.host_of(new).gone or self.sim.now < self.two_leaders_until
             )
             require(uid not in self.untested or is_excused, f"{new['metadata']['name']} takes work, untested")
         if not cordoned_by_us(new):

@@ -30,7 +30,7 @@ class Jobs:
         metadata = {
             "name": name,
             "namespace": NAMESPACE,
-            "annotations": {"autoheal.dev/run-on": "node" * on_node},
+            "annotations": {"autoheal.dev/run-on": "node"} if on_node else {},
         }
         template = {"spec": {"template": pod, **spec}}
         self.store.put(
@@ -83,7 +83,8 @@ class Jobs:
             if name not in self.store.objects["jobs"] or (on_node and (host.fault == "Unknown" or host.off)):
                 return False
             status = {"containerStatuses": [{"name": "main", "state": state}]}
-            status["phase"] = "Succeeded" if "terminated" in state else "Running"
+            ended = state.get("terminated")
+            status["phase"] = "Running" if not ended else "Failed" if ended["exitCode"] else "Succeeded"
             spec = pod["spec"] | {"nodeName": made.node if on_node else "elsewhere"}
             self.store.put("pods", {"metadata": metadata, "spec": spec, "status": status})
             return True

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from autoheal.kube.client import Client, Json
 from autoheal.kube.errors import ApiError, unless_missing
 from autoheal.kube.resources import CRON_JOBS, JOBS, NODES, PODS
-from autoheal.nodes.effects.job_template import JobSubject, job_from
+from autoheal.nodes.effects.job_template import RUN_ON, JobSubject, job_from, runs_on_node
 from autoheal.nodes.questions import CheckJob, JobState
 from autoheal.plugin import OutcomeUnknown, Rejected, http_failure
 from autoheal.records.base import clip, one_line
@@ -23,6 +23,8 @@ def read_template(client: Client, namespace: str, name: str) -> Json:
         raise Rejected(f"there is no CronJob {name} in namespace {namespace}")
     if not cron_job["spec"].get("suspend"):
         raise Rejected(f"CronJob {namespace}/{name} also runs on its schedule: set `suspend: true`")
+    if RUN_ON in (cron_job["metadata"].get("annotations") or {}) and not runs_on_node(cron_job):
+        raise Rejected(f"CronJob {namespace}/{name} has {RUN_ON}, but not as `node`: correct or remove it")
     return cron_job
 
 
@@ -68,6 +70,10 @@ def check(client: Client, question: CheckJob, incident: NodeIncident) -> JobStat
             return JobState(run.name, is_of_deletion=True)
         job = client.find(JOBS.path(run.name, run.namespace))
         if job is None and question.makes:
+            if question.machine_is_down and runs_on_node(read_template(client, run.namespace, run.template)):
+                return JobState(
+                    run.name, outcome=JobOutcome.ENDED, message="it needs the machine, which is off"
+                )
             make(client, run, incident)
             return JobState(run.name, exists=True)
         return _state(client, job) if job else JobState(run.name)

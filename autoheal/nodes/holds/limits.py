@@ -1,14 +1,16 @@
 """The holds of a step for which there is no slot, or no point in the budget."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from autoheal.budget import account as accounts
+from autoheal.config.types import format_share
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.faults import FOREVER
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.steps import payments
 from autoheal.nodes.steps.base import CallStep, Proposal
 from autoheal.records.holds import Hold, Reason
+from autoheal.records.incident import IncidentNode
 
 
 def max_replacing(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
@@ -33,7 +35,18 @@ def max_disrupted(facts: Facts, node: Node, *_: object) -> Hold | None:
         if len(out) >= (limit := facts.config.nodes.max_disrupted.of(size)):
             cause = f"{group} has as many Ready nodes under repair as maxDisrupted allows ({limit})"
             return _behind(facts, out, f"{cause}, such as {min(each.name for each in out.values())}.")
-    return None
+    return None if node.cordoned_by_us else _too_many_set_aside(facts, node, others)
+
+
+def _too_many_set_aside(facts: Facts, node: Node, under_repair: Mapping[str, IncidentNode]) -> Hold | None:
+    """Nodes with no step left take no slot. But our cordons must never add up to an outage of their pool."""
+    cluster, share = facts.cluster, facts.config.nodes.outage.share
+    aside = [each.name for each in cluster.set_aside.values() if each.pool == node.pool]
+    out = len(aside) + sum(each.pool == node.pool for each in under_repair.values())
+    if not aside or out < share * cluster.members.pool_sizes[node.pool]:
+        return None
+    cause = f"autoheal keeps {format_share(share)} of pool {node.pool} cordoned (nodes.outage.share)"
+    return Hold(Reason.POOL_BUSY, f"{cause}, and some wait for a person, such as {min(aside)}.")
 
 
 def _behind(facts: Facts, ahead: Iterable[str], message: str) -> Hold:

@@ -1,6 +1,7 @@
 """repeatLimit: a node that keeps needing repairs gets no more of them, and is quarantined."""
 
 from datetime import datetime
+from itertools import zip_longest
 
 from autoheal.durations import format_duration
 from autoheal.nodes.holds import limits
@@ -10,7 +11,7 @@ from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.steps import quarantine
 from autoheal.nodes.steps.base import Proposal
 from autoheal.nodes.steps.moves import Move
-from autoheal.records.actions import REPAIRS
+from autoheal.records.actions import REPAIRS, Action
 from autoheal.records.holds import Hold, Reason
 from autoheal.records.incident import NodeIncident
 from autoheal.wording import count
@@ -28,7 +29,11 @@ def reached(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
 def begin_quarantine(facts: Facts, proposal: Proposal) -> Move:
     course = proposal.course
     return quarantine.begin(
-        facts, _cause(facts, proposal), course.entry, waited=facts.now - course.counts_from
+        facts,
+        _cause(facts, proposal),
+        course.entry,
+        facts.template(course, "verify_job"),
+        waited=facts.now - course.counts_from,
     )
 
 
@@ -47,8 +52,16 @@ def _cause(facts: Facts, proposal: Proposal) -> str:
 
 
 def _repairs(incident: NodeIncident, since: datetime) -> int:
-    calls = (it for it in incident.status.actions if it.not_refused and not it.manual)
-    return sum(it.action in REPAIRS and it.requested_at > since for it in calls)
+    """Count the reboots, and each fix that ran and was enough. So a broken fix adds nothing."""
+    status = incident.status
+    calls = [it for it in status.actions if it.action in REPAIRS and it.not_refused]
+    last_fix = status.progress(Action.FIX).job
+    last_was_enough = not incident.is_open and last_fix and (last_fix.has_started or incident.spec.dry_run)
+    return sum(
+        call.action is Action.REBOOT or (after.action is Action.FIX if after else bool(last_was_enough))
+        for call, after in zip_longest(calls, calls[1:])
+        if call.requested_at > since and not call.manual
+    )
 
 
 def incidents_to_keep(snapshot: NodeSnapshot) -> set[str]:

@@ -70,6 +70,7 @@ HOLDS = (
     Rule(Reason.PAUSED, others.paused),
     Rule(Reason.NODE_HOLD, others.hold_annotation),
     Rule(Reason.NODE_HOLD, others.opted_out),
+    Rule(Reason.QUARANTINED, trouble.stays_in_quarantine),
     # A fenced machine's volumes may be in use elsewhere, so starting it could corrupt them.
     Rule(Reason.OUT_OF_SERVICE, others.fenced, stops_manual=lambda step: step.starts_machine),
     Rule(Reason.SHARED_MACHINE, others.shared_machine, reach=Reach.CLUSTER, stops_manual=_always),

@@ -71,11 +71,15 @@ def no_step_left(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
     return None if proposal.step else needs_a_person(facts, proposal)
 
 
+def stays_in_quarantine(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
+    return no_step_left(facts, node, proposal) if facts.incident.quarantine else None
+
+
 def needs_a_person(facts: Facts, proposal: Proposal, *more_causes: str) -> Hold:
     if quarantined := facts.incident.quarantine:
-        last = [cause for action, cause in proposal.skipped if action is Action.REPLACE]
+        never = ladder.STEPS[Action.REPLACE].why_skipped(facts, facts.courses[-1])
         return quarantine.hold(
-            facts, quarantined, next(iter([*last, *more_causes]), "its replacement has failed")
+            facts, quarantined, never or next(iter(more_causes), "its replacement has failed")
         )
     causes = " and ".join(dict.fromkeys([*(cause for _, cause in proposal.skipped), *more_causes]))
     # Where the config wants no repair at all, the node still gets some time to come back by itself.

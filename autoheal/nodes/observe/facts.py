@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from autoheal.budget.account import Claim
 from autoheal.config.model import Config
@@ -157,18 +157,22 @@ class Facts:
                 calls = tuple(each for each in status.actions if each.requested_at >= steps_from)
                 found.append(Course(fault, fault.policy, max(start, not_before), began_at, steps_from, calls))
         if (quarantine := self.incident.quarantine) and (since := status.progress(QUARANTINE).started_at):
-            waits, start = (
-                self.policy.for_entry_named(quarantine.entry),
-                since - timedelta(seconds=quarantine.counted_seconds),
-            )
+            waits = self.policy.for_entry_named(quarantine.entry)
+            if not (waits and (quarantine.needs_approval or self.policy.repeat_limit.repairs)):
+                waits = self.policy.changed({"replace_after": None})  # the config that asked for it is gone
+            start = since - timedelta(seconds=quarantine.counted_seconds)
             calls = tuple(each for each in status.actions if each.requested_at >= since)
             found.append(Course(None, waits, start, since, since, calls, quarantine))
         no_fault = Course(None, self.policy, self.now, status.unhealthy_since, LONG_AGO, status.actions)
         return tuple(found) or (no_fault,)
 
+    def template(self, course: Course, key: Literal["collect_job", "verify_job"]) -> str:
+        """Return the Job for this fault's step. The step ends the other faults too, so theirs count."""
+        return next(filter(None, (getattr(each.waits, key) for each in (course, *self.courses))), "")
+
     @cached_property
     def owed_test(self) -> OwedTest | None:
-        return None if self.switched_off else owed_test(self.incident, self.policy)
+        return owed_test(self.incident, self.policy)
 
     @property
     def is_quarantined(self) -> bool:
@@ -178,7 +182,7 @@ class Facts:
     @property
     def is_kept_out(self) -> bool:
         """Tell whether the node must take no work, however healthy it looks."""
-        return bool(self.owed_test or (self.incident.quarantine and not self.switched_off))
+        return bool(self.owed_test or self.incident.quarantine)
 
     @property
     def first_repair_at(self) -> datetime | None:

@@ -18,17 +18,21 @@ class OwedTest(NamedTuple):
 
 
 def owed_test(incident: NodeIncident, policy: Policy) -> OwedTest | None:
-    """Return the test of the last repair or quarantine whose fault has one, unless the node has passed it."""
-    status = incident.status
-    quarantine = status.progress(QUARANTINE).quarantine
-    causes = [(quarantine.entry, quarantine.cause)] if quarantine else []
-    causes += [(each.entry, each.fault) for each in status.actions if each.not_refused]
-    tested = [(entry, fault) for entry, fault in causes if policy.for_entry_named(entry).verify_job]
-    if not tested:
+    """Return the test of the last repair or quarantine that had one, unless the node has passed it."""
+    status, quarantine = incident.status, incident.status.progress(QUARANTINE).quarantine
+    causes = [(quarantine.verify_job, quarantine.cause, quarantine.entry)] if quarantine else []
+    causes += [(each.verify_job, each.fault, each.entry) for each in status.actions if each.not_refused]
+    if not (tested := [each for each in causes if each[0]]):
         return None
-    (entry, fault), run = tested[-1], status.progress(VERIFY).job
+    (template, fault, entry), run = tested[-1], status.progress(VERIFY).job
     resumed = format_time(incident.resumed_at) if incident.resumed_at else ""
     follows = f"{status.last_call.request_id if status.last_call else ''}/{resumed}"
-    if run and run.follows == follows and run.outcome in PASSED:
+    # After an edit of the config it takes another of the node's tests. Only with none is the node let go.
+    named = [
+        each.verify_job
+        for each in (policy.for_entry_named(entry), *policy.variants)
+        if each and each.verify_job
+    ]
+    if not named or (run and run.follows == follows and run.outcome in PASSED):
         return None
-    return OwedTest(policy.for_entry_named(entry).verify_job, follows, fault, entry)
+    return OwedTest(template if template in named else named[0], follows, fault, entry)

@@ -43,6 +43,9 @@ class NodeSnapshot(Snapshot[NodeIncident]):
         self.disrupted: dict[str, IncidentNode] = {}  # by incident, the nodes under maxDisrupted
         # By incident, the nodes that were cordoned while NotReady, and are now Ready and still cordoned.
         self.out_without_slot: dict[str, IncidentNode] = {}
+        self.set_aside: dict[
+            str, IncidentNode
+        ] = {}  # by incident, the Ready nodes with our cordon and no step
         # By pool and incident, the calls under maxReplacementsPerDay.
         self.counted_replacements: dict[str, dict[str, Attempt]] = defaultdict(dict)
         self.jumps = observations.jumps
@@ -55,6 +58,7 @@ class NodeSnapshot(Snapshot[NodeIncident]):
         self.replacing[recorded.pool].discard(name)
         self.disrupted.pop(name, None)
         self.out_without_slot.pop(name, None)
+        self.set_aside.pop(name, None)
         self.counted_replacements[recorded.pool].pop(name, None)
         if not self.is_own(incident):
             return
@@ -69,6 +73,8 @@ class NodeSnapshot(Snapshot[NodeIncident]):
             )
         if not incident.status.stopwatches.no_step_since:  # it may wait for parts for weeks
             self._take_slots(incident, observed.node if observed else None)
+        elif observed and observed.node.cordoned_by_us and observed.node.ready == "True":
+            self.set_aside[name] = recorded
 
     def _take_slots(self, incident: NodeIncident, node: Node | None) -> None:
         name, recorded = incident.name, incident.spec.node

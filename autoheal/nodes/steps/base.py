@@ -163,7 +163,11 @@ class Proposal:
         """A node that will be tested must take no work from its first repair on."""
         step = self.step
         return bool(
-            step and (step.needs_cordon(node) or (self.course.waits.verify_job and step.needs_call(facts)))
+            step
+            and (
+                step.needs_cordon(node)
+                or (facts.template(self.course, "verify_job") and step.needs_call(facts))
+            )
         )
 
     def counts_as(self, facts: Facts) -> tuple[Action, ...]:

@@ -31,6 +31,7 @@ def new_attempt(incident: NodeIncident, node: Node, call: Call, now: datetime) -
         manual=call.manual,
         fault=clip(call.fault),
         entry=call.entry,
+        verify_job=call.verify_job,
         cordoned=node.cordoned_by_us,
         healthy_seconds=incident.status.healthy_seconds,
         stable_after_seconds=node.policy.stable_after.total_seconds() if dry_run else None,

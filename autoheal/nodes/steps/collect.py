@@ -14,8 +14,8 @@ def advance(facts: Facts, step: Step, proposal: Proposal) -> Move:
     if not (step.wipes_evidence(facts) and step.needs_call(facts)):
         return move
     is_taken = (progress.started_at and progress.started_at >= course.steps_from) or jobs.is_busy(progress)
-    if course.waits.collect_job and not is_taken:
-        move = jobs.begin(facts, COLLECT, course.waits.collect_job, course.described)
+    if (template := facts.template(course, "collect_job")) and not is_taken:
+        move = jobs.begin(facts, COLLECT, template, course.described)
     facts = facts.after(move.progress)
     if not jobs.may_still_run(facts, COLLECT):
         return move

@@ -12,7 +12,7 @@ from autoheal.nodes.steps.base import CallStep, Proposal, Step
 from autoheal.nodes.steps.moves import NO_MOVE, Move, Working
 from autoheal.records.base import clip
 from autoheal.records.holds import Hold, Reason
-from autoheal.records.progress import EVICTIONS, Progress
+from autoheal.records.progress import COLLECT, EVICTIONS, Progress
 from autoheal.wording import first_few
 
 LONGEST_ROUND = timedelta(seconds=5)
@@ -30,6 +30,8 @@ def advance(facts: Facts, node: Node, step: Step, proposal: Proposal) -> Move:
             Move(progress={EVICTIONS: progress.replace(is_blocked=False)}) if progress.is_blocked else NO_MOVE
         )
     preparing_since = facts.status.progress(step.action).preparing_since or facts.now
+    # A pod may have come while the evidence was collected.
+    preparing_since = max(preparing_since, facts.status.progress(COLLECT).ended_at or preparing_since)
     passes_holds = proposal.manual or facts.now >= proposal.course.pods_may_hold_until
     lets_finish = proposal.course.waits.let_jobs_finish
     evict = Evict(passes_holds, progress.started_at, timeout, lets_finish, facts.config.jobs.namespace)

@@ -73,7 +73,8 @@ def _await_power_off(
         return _end(facts, fence, "FenceLifted", cause)
     if check and _allows_taint(facts, node, fence, check):
         # The incident is stored first, so a leader whose view is old fails there and sets no taint.
-        fence = fence.replace(seen_off_at=check.at, boot_id=node.boot_id, restarted_at=None)
+        restarted_at = None if fence.request_id else fence.restarted_at
+        fence = fence.replace(seen_off_at=check.at, boot_id=node.boot_id, restarted_at=restarted_at)
         return _checking(facts, fence) + Move(sets_taint=not node.has_clouds_taint)
     give_up_at = deadline(facts, fence)
     if may_end and check and facts.now >= give_up_at:  # a leader that was away past it looks once first
@@ -190,7 +191,8 @@ def standing(facts: Facts) -> str:
     fence, last_call = facts.status.progress(Action.FENCE), facts.status.last_call
     if not fence.started_at:
         return "Powering off the machine." if facts.status.left_off else ""
-    is_past = fence.restarted_at or (last_call and last_call.requested_at > fence.started_at)
+    has_restarted = fence.restarted_at and fence.restarted_at >= fence.started_at
+    is_past = has_restarted or (last_call and last_call.requested_at > fence.started_at)
     if facts.dry_run:
         return "" if is_past else "Fenced in a dry run."
     if fence.is_running and fence.tainted_at:

@@ -123,6 +123,7 @@ class Fence(DriverStep):
             manual=proposal.manual,
             provider=capability.provider,
             machine_id=capability.machine.id,
+            restarted_at=facts.status.progress(self.action).restarted_at,  # or it would look stopped by us
         )
         cause = (
             f"{capability.provider} says that machine {capability.machine.id} is {capability.machine.state}"

@@ -14,6 +14,7 @@ from autoheal.records.base import clip, show_duration
 from autoheal.records.progress import COLLECT, VERIFY, JobOutcome, JobRun, Progress
 
 MAY_APPEAR_FOR = timedelta(minutes=1)  # the API server's own limit for a request
+LONGEST_QUOTE = 400  # so that a message keeps room for its remedy. The record has more
 PACE = Backoff(timedelta(seconds=1), timedelta(seconds=15))
 _CHECKS: dict[str, type[CheckJob]] = {Action.FIX: CheckFix, COLLECT: CheckCollection, VERIFY: CheckTest}
 _KEYS = {Action.FIX: "fixJob", COLLECT: "collectJob", VERIFY: "verifyJob"}
@@ -31,6 +32,7 @@ _OUTCOMES = {
     JobOutcome.NOT_MADE: "cannot be made",
     JobOutcome.DELETED: "was deleted by someone else",
     JobOutcome.ENDED: "was ended",
+    JobOutcome.UNKNOWN: "could not be read at its deadline",
     JobOutcome.DRY_RUN: "would have run, but this is a dry run",
 }
 
@@ -116,13 +118,21 @@ def _until_deadline(
     progress = facts.status.progress(step).replace(job=run)
     since, ends_at = min(progress.started_at or facts.now, facts.now), deadline(progress) or facts.now
     if facts.now < ends_at:
-        need = Need(_CHECKS[step](run, makes=makes), since, PACE)
+        need = Need(
+            _CHECKS[step](
+                run, makes=makes, machine_is_down=facts.machine_is_off or facts.status.machine.is_gone
+            ),
+            since,
+            PACE,
+        )
         return _changed(facts, step, run) + Move(needs=(need,), look_at=(ends_at,))
     if (
         heard_at is None or heard_at < ends_at
     ):  # it may have finished in time, as while no replica was leading
         return _changed(facts, step, run) + Move(needs=(Need(_CHECKS[step](run), ends_at),))
-    return _end(facts, step, run, JobOutcome.TIMED_OUT if run.is_made else JobOutcome.NOT_MADE, deletes=True)
+    state = facts.answers.value(_CHECKS[step])
+    outcome = JobOutcome.UNKNOWN if state and state.error else JobOutcome.TIMED_OUT
+    return _end(facts, step, run, outcome if run.is_made else JobOutcome.NOT_MADE, deletes=True)
 
 
 def give_up(facts: Facts, step: str, cause: str) -> Move:
@@ -163,4 +173,5 @@ def describe(step: str, run: JobRun) -> str:
         show_duration(timedelta(seconds=run.deadline_seconds))
     )
     job = f" (Job {run})" if run.is_made else ""
-    return f"the {_KEYS[step]} {run.template}{job} {result}{run.message and ': '}{run.message.rstrip('.')}"
+    said = run.message[:LONGEST_QUOTE]
+    return f"the {_KEYS[step]} {run.template}{job} {result}{said and ': '}{said.rstrip('.')}"

@@ -150,6 +150,7 @@ def _start(
             remark,
             course.described,
             course.entry,
+            facts.template(course, "verify_job"),
             job,
         ),
     )

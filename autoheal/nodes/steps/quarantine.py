@@ -13,13 +13,20 @@ from autoheal.records.progress import QUARANTINE, Progress, Quarantine
 
 
 def begin(
-    facts: Facts, cause: str, entry: str, *, waited: timedelta | None, needs_approval: bool = False
+    facts: Facts,
+    cause: str,
+    entry: str,
+    verify_job: str,
+    *,
+    waited: timedelta | None,
+    needs_approval: bool = False,
 ) -> Move:
     """`waited` is how much of replaceAfter has passed. None means all of it."""
-    whole = facts.policy.for_entry_named(entry).replace_after or timedelta()
+    whole = (facts.policy.for_entry_named(entry) or facts.policy).replace_after or timedelta()
     quarantine = Quarantine(
         cause=clip(cause),
         entry=entry,
+        verify_job=verify_job,
         counted_seconds=(whole if waited is None else waited).total_seconds(),
         needs_approval=needs_approval,
         last_resumed_at=facts.incident.resumed_at,

@@ -32,6 +32,10 @@ class Replace(DriverStep):
         return policy.replace_after
 
     def why_skipped(self, facts: Facts, course: Course) -> str:
+        if facts.incident.quarantine and not course.quarantine:  # it may be off because someone is mending it
+            return "it is quarantined"
+        if course.quarantine and facts.node and facts.node.control_plane:
+            return "it is a control-plane node"
         return "replaceAfter is never" if course.waits.replace_after is None else ""
 
     def taken_until(self, facts: Facts, course: Course) -> datetime | None:

@@ -1,6 +1,7 @@
 """The test: a Job that a repaired node must pass. A test that did not run says nothing of the node."""
 
 from autoheal.nodes.observe.facts import Facts
+from autoheal.nodes.observe.faults import describe_fault
 from autoheal.nodes.observe.owed_test import OwedTest
 from autoheal.nodes.steps import jobs, quarantine
 from autoheal.nodes.steps.moves import Move, Stabilizing
@@ -17,6 +18,10 @@ def follow(facts: Facts) -> Move:
     is_up = (
         facts.node and status.healthy_since and not (status.preparing or facts.incident.awaits_replacement)
     )
+    if owed and run and run.has_started and not run.outcome and facts.node and (fault := facts.node.fault):
+        move = jobs.give_up(facts, VERIFY, "the node is no longer healthy")
+        cause = f"{describe_fault(fault)}, which came during the verifyJob {run.template}"
+        return move + _quarantine(facts, owed, cause)
     if not (owed and is_up) or facts.incident.quarantine:
         return jobs.give_up(facts, VERIFY, "the node is no longer healthy" if owed else "no test is needed")
     if run is None or run.follows != owed.follows or run.outcome is JobOutcome.ENDED:
@@ -30,8 +35,9 @@ def follow(facts: Facts) -> Move:
 def _begin(facts: Facts, owed: OwedTest) -> Move:
     """Start the test once the repair is over, and the node has been healthy for settleTime."""
     status, due = facts.status, (facts.status.healthy_since or facts.now) + facts.policy.settle
-    if facts.is_frozen:
-        return Move(Stabilizing("Healthy. Its test waits until the pause or hold ends."))
+    if facts.switched_off or facts.is_frozen:
+        cause = facts.switched_off or "A person has paused or held it."
+        return Move(Stabilizing(f"Healthy, but it stays cordoned, and its test must wait. {cause}"))
     is_repairing = any(it.is_running or jobs.is_busy(it) for it in map(status.progress, REPAIRS))
     if facts.now < due or (is_repairing and not facts.dry_run) or jobs.is_busy(status.progress(VERIFY)):
         return Move(
@@ -48,8 +54,13 @@ def _judge(facts: Facts, owed: OwedTest) -> Move:
         until = f"until {show_time(ends_at)} at the latest"
         return Move(Stabilizing(f"Healthy, and being tested by the verifyJob {owed.template}, {until}."))
     result = jobs.describe(VERIFY, progress.job)
-    if progress.job.outcome in _FAILURES:  # the test may be what is broken, so a person must agree
-        return quarantine.begin(facts, result, owed.entry, waited=None, needs_approval=True)
+    if progress.job.outcome in _FAILURES:
+        return _quarantine(facts, owed, result)
     remedy = f"`autoheal resume {facts.incident.target}` runs the test again."
     message = f"It is healthy, but stays cordoned, because {result}. {remedy}"
     return Move(Hold(Reason.NOT_VERIFIED, message, is_final=True))
+
+
+def _quarantine(facts: Facts, owed: OwedTest, cause: str) -> Move:
+    """The test may be what is broken, so a replacement needs a person's approval."""
+    return quarantine.begin(facts, cause, owed.entry, owed.template, waited=None, needs_approval=True)

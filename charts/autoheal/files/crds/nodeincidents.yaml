@@ -668,6 +668,7 @@ spec:
                           - NotMade
                           - Deleted
                           - Ended
+                          - Unknown
                           - DryRun
                         message:
                           type: string
@@ -687,6 +688,8 @@ spec:
                           type: string
                           description: The config's entry whose ladder says whether
                             the node is replaced.
+                        verifyJob:
+                          type: string
                         countedSeconds:
                           type: number
                           description: How much of replaceAfter had passed when it
@@ -782,6 +785,9 @@ spec:
                       type: string
                       description: The config's entry whose keys applied to that fault,
                         if one did.
+                    verifyJob:
+                      type: string
+                      description: The test that the node must then pass.
                     cordoned:
                       type: boolean
                     healthySeconds:
