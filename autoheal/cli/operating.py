@@ -10,14 +10,17 @@ from typer import Argument, Option, confirm
 from autoheal.cli.options import AnyNamespace, Kubeconfig, KubeContext, Namespace, Reason, cluster_of
 from autoheal.cli.output import note, printable
 from autoheal.errors import BadInput, flag_value
-from autoheal.records.actions import MACHINE_ACTIONS, Action
+from autoheal.records.actions import CALLED_ACTIONS, MACHINE_ACTIONS, Action
 from autoheal.records.events import request_for
 from autoheal.records.targets import Target, parse_target
 
 MAX_REASON = 500
 
-# The values of --action.
+# The values of --action, for `repair` and for `approve`.
 Step = StrEnum("Step", {action.name: action.lower() for action in MACHINE_ACTIONS})  # type: ignore[misc]
+ApprovedStep = StrEnum(  # type: ignore[misc]
+    "ApprovedStep", {action.name: action.lower() for action in (Action.DRAIN, *CALLED_ACTIONS)}
+)
 
 
 def pause(
@@ -50,7 +53,7 @@ def resume(
     context: KubeContext = None,
     namespace: AnyNamespace = None,
 ) -> None:
-    """End a pause, or resume a stopped pool or a paused app."""
+    """End a pause or a quarantine, or resume a stopped pool or a paused app."""
     from autoheal.operations.pause import resume
 
     resume(cluster_of(kubeconfig, context, namespace), _optional_target(target), _checked(reason), note)
@@ -68,7 +71,7 @@ def dismiss(
     context: KubeContext = None,
     namespace: AnyNamespace = None,
 ) -> None:
-    """Close an incident. If the node is still unhealthy, its waits start again."""
+    """Close an incident. An unhealthy node's waits start again; a quarantined one stays cordoned."""
     from autoheal.operations.dismiss import dismiss
 
     chosen = parse_target(target, "node", "pool", "app")
@@ -78,7 +81,7 @@ def dismiss(
 def approve(
     target: Annotated[str, Argument(help="node/NAME")],
     action: Annotated[
-        Step | None,
+        ApprovedStep | None,
         Option(case_sensitive=False, help="The step to approve. It is needed if another one could be meant."),
     ] = None,
     reason: Reason = "",
@@ -86,7 +89,7 @@ def approve(
     context: KubeContext = None,
     namespace: AnyNamespace = None,
 ) -> None:
-    """Approve a node's next step, where the config has requireApproval. All other holds still apply."""
+    """Approve a node's next step, if it waits for that. All other holds still apply."""
     from autoheal.operations.approve import approve
 
     chosen, wanted = parse_target(target, "node"), Action[action.name] if action else None

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 from autoheal.config.model import Config
+from autoheal.config.nodes import Policy
 from autoheal.nodes import present
-from autoheal.nodes.assess import NextStep, every_hold
+from autoheal.nodes.assess import NextStep, NoStep, every_hold
 from autoheal.nodes.decide import look
 from autoheal.nodes.holds.table import rank
 from autoheal.nodes.observe import scaled_down
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.observations import Observation, Observations
+from autoheal.nodes.observe.owed_test import owed_test
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.observe.stage import new_incident, observe
 from autoheal.nodes.observe.vanished import VanishedNodes
@@ -23,6 +26,7 @@ from autoheal.records.actions import Action
 from autoheal.records.budget import HealBudget
 from autoheal.records.holds import BROKEN, Hold, Reason
 from autoheal.records.incident import IncidentStatus, NodeIncident
+from autoheal.records.progress import COLLECT, QUARANTINE, VERIFY, JobOutcome, JobRun
 
 # Only the controller can find these holds, so they are taken from its record.
 FOUND_BY_ACTING = (*BROKEN, Reason.NODE_UPDATE_FAILED)
@@ -36,6 +40,22 @@ FOUND_BY_ASKING = (
     Reason.POD_HOLD,
     Reason.BUSY,
 )
+JOB_KEYS = {Action.FIX.value: "fixJob", COLLECT: "collectJob", VERIFY: "verifyJob"}  # by step
+_NO_VERDICT = (JobOutcome.NEVER_STARTED, JobOutcome.NOT_MADE, JobOutcome.DELETED)
+
+
+class KeptOut(StrEnum):
+    """Why a node takes no work, however healthy it looks."""
+
+    QUARANTINED = "Quarantined"
+    UNTESTED = "Untested"
+
+
+class RecordedJob(NamedTuple):
+    key: str  # the config's key that names its template
+    run: JobRun
+    started_at: datetime
+    ended_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +64,48 @@ class Forecast:
     step: NextStep | None  # None if the ladder has ended, or the incident cannot be decided
     holds: tuple[Hold, ...]  # all that would stop the step, in the order of the table
     last_chance: str = ""  # says until when a reboot may work, if no step follows it
+
+
+def kept_out(incident: NodeIncident) -> KeptOut | None:
+    """Tell, from the record alone, why an open incident keeps its node cordoned. A dry run cordons none."""
+    status = incident.status
+    if not incident.is_open or incident.spec.dry_run or status.vanished_at:
+        return None
+    if incident.quarantine:
+        return KeptOut.QUARANTINED
+    is_owed = status.out_of_service and VERIFY in status.out_of_service.steps
+    return KeptOut.UNTESTED if is_owed and not incident.awaits_replacement else None
+
+
+def quarantined_at(incident: NodeIncident) -> datetime | None:
+    """Return when the latest quarantine began, also if it has ended or was a dry run's."""
+    return incident.status.progress(QUARANTINE).started_at
+
+
+def awaits_resumption(incident: NodeIncident) -> bool:
+    """Tell whether `autoheal resume` would end a quarantine, or run a test that gave no verdict again."""
+    why, run = kept_out(incident), incident.status.progress(VERIFY).job
+    if why is KeptOut.UNTESTED and run and run.outcome in _NO_VERDICT:
+        owed = owed_test(incident, Policy().changed({"verify_job": run.template}))
+        return bool(owed and owed.follows == run.follows)  # otherwise another run is coming already
+    return why is KeptOut.QUARANTINED and not incident.awaits_replacement
+
+
+def recorded_jobs(incident: NodeIncident) -> list[RecordedJob]:
+    """List the latest Job of each kind, the oldest first. Earlier ones are only on the timeline."""
+    steps = ((key, incident.status.progress(step)) for step, key in JOB_KEYS.items())
+    found = (
+        RecordedJob(key, it.job, it.started_at, it.ended_at) for key, it in steps if it.job and it.started_at
+    )
+    return sorted(found, key=lambda each: each.started_at)
+
+
+def in_trouble(cluster: NodeSnapshot, observed: Observation) -> bool:
+    """Tell whether the node is unhealthy, or is kept out although it looks healthy."""
+    if observed.node.faults:
+        return True
+    incident = cluster.open_incident(observed.node.uid)
+    return bool(incident and kept_out(incident))
 
 
 def snapshot_of(
@@ -121,6 +183,8 @@ def forecast(
         )
         return Forecast(facts, None, tuple(recorded))
     facts, _, step = look(cluster, incident, cluster.account, answers)
+    if isinstance(step, NoStep) and isinstance(step.verdict, Hold):
+        return Forecast(facts, None, (step.verdict, *recorded))
     if not (isinstance(step, NextStep) and facts.node):
         return Forecast(facts, None, tuple(recorded))
     if last_chance := present.last_chance(facts, step.shown):  # nobody is needed yet, and no step is held

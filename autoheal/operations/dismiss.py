@@ -2,6 +2,7 @@
 
 from autoheal.clock import utc_now
 from autoheal.errors import Failure
+from autoheal.nodes.forecast import kept_out
 from autoheal.operations.cluster import Cluster, Tell, edit_spec
 from autoheal.records.incident import Dismissal, Phase
 from autoheal.records.targets import Target
@@ -39,5 +40,11 @@ def _dismiss_nodes(cluster: Cluster, target: Target, dismissal: Dismissal, tell:
     for incident in chosen:
         edit_spec(cluster.incidents, incident, dismissal=dismissal)
         tell(f"Dismissed {incident.name}.")
-    if not failed:
+        if why := kept_out(incident):
+            tell(
+                f"{incident.target} was {why.lower()}, so it stays cordoned, and that cordon is now yours. "
+                f"autoheal does not test the node, and holds its repairs until you run "
+                f"`kubectl uncordon {incident.spec.node.name}`."
+            )
+    if not (failed or any(map(kept_out, chosen))):
         tell(f"If the node is still unhealthy, its waits start again. `autoheal pause {target}` holds it.")

@@ -1,17 +1,20 @@
-"""Pause repairs, and let them go on: end a pause, or reset the breaker."""
+"""Pause repairs, and let them go on: end a pause or a quarantine, or reset the breaker."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 from autoheal.budget import breaker, pauses, pools
 from autoheal.config.nodes import Nodes
+from autoheal.kube import records
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import APPLICATIONS
 from autoheal.nodes.effects.listing import get_node, list_nodes
+from autoheal.nodes.forecast import awaits_resumption, kept_out
 from autoheal.operations.cluster import Cluster, Tell, edit_spec
 from autoheal.records.app_incident import Suspension
 from autoheal.records.base import Signed
 from autoheal.records.budget import BreakerState, HealBudget, Pause, TargetPause
+from autoheal.records.incident import NodeIncident, Resumption
 from autoheal.records.targets import Target
 
 
@@ -47,7 +50,7 @@ def _why_it_holds_nothing(target: Target, cluster: Cluster) -> str:
 
 
 def resume(cluster: Cluster, target: Target | None, reason: str, tell: Tell) -> None:
-    """End a person's pause. Also restart a pool that autoheal stopped, or an app that it paused."""
+    """End a person's pause. Also release a pool, an app or a node that autoheal has stopped."""
     name, now, signed = str(target or ""), cluster.now(), cluster.signed(reason)
 
     def resumed(budget: HealBudget) -> HealBudget:
@@ -61,12 +64,56 @@ def resume(cluster: Cluster, target: Target | None, reason: str, tell: Tell) -> 
     before = cluster.budget.current()
     after = cluster.budget.update(resumed)
     what = name or "all repairs"
-    tell(f"Resumed {what}." if app_resumed or resumed(before) != before else f"There was no pause of {what}.")
+    was_paused = bool(app_resumed) or resumed(before) != before
+    if was_paused:
+        tell(f"Resumed {what}.")
+    released = False
+    if target and target.kind == "node":
+        try:
+            released = _resume_node(cluster, target, Resumption(**dict(signed), at=now), tell)
+        except ApiError as error:
+            if not (was_paused and error.status == 403):  # a pause needs only the right to the budget
+                raise
+            tell(f"warning: a quarantine, if it has one, is not ended: {error}")
+    if not (was_paused or released):
+        tell(f"There was no pause of {what}.")
     left = [each.target for each in after.spec.paused_targets if pauses.in_force(each, now)]
     left += ["all repairs"] if pauses.is_paused(after.spec, "", now) else []
     left += [f"pool/{pool.name}" for pool in after.status.pools if pool.stopped_at]
     if left:
         tell(f"Still paused or stopped: {', '.join(left)}.")
+
+
+def _resume_node(cluster: Cluster, node: Target, resumption: Resumption, tell: Tell) -> bool:
+    """End a quarantine, or ask for a test that gave no verdict again. Return False if there is neither.
+
+    No other incident gets a resumption, because each one restarts the count of repeatLimit.
+    """
+    incidents = cluster.incidents
+    found = next((it for it in incidents.view().items if it.target == str(node) and kept_out(it)), None)
+    if found is None:
+        return False
+    before = found
+
+    def resumed(latest: NodeIncident) -> NodeIncident:
+        nonlocal before
+        before, spec = latest, latest.spec.replace(resumption=resumption)
+        return latest.replace(spec=spec) if awaits_resumption(latest) else latest
+
+    records.update(incidents, lambda: incidents.get(found.name) or found, resumed)
+    if not awaits_resumption(before):
+        if before.awaits_replacement:
+            tell(f"The replacement of {node} has been requested, and that cannot be taken back.")
+        elif kept_out(before):
+            tell(f"{node} stays cordoned until it has passed its test: see `autoheal explain {node}`.")
+        return False
+    if before.quarantine:
+        tell(f"Ended the quarantine of {node}, on incident {found.name}.")
+        tell("It is uncordoned once it is healthy, and has passed its verifyJob if it has one.")
+    else:
+        tell(f"The test of {node} runs again, on incident {found.name}. It stays cordoned until it passes.")
+    tell("Its earlier repairs no longer count toward repeatLimit.")
+    return True
 
 
 def _resume_app(cluster: Cluster, app: Target, now: datetime, signed: Signed) -> bool:
