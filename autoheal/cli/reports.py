@@ -25,10 +25,11 @@ def print_plan(plan: Plan, output: Format | None) -> None:
         if assumption:
             note(assumption)
     unhealthy = sum(not node.healthy for node in nodes)
-    if not unhealthy and not output:
+    left_out = unhealthy - sum(not each.node.healthy for each in planned)
+    if not (unhealthy or planned or output):
         note(f"No node is unhealthy. The cluster has {count(len(nodes), 'node')}.")
-    elif unhealthy > len(planned):
-        note(f"nodes.selector leaves out {count(unhealthy - len(planned), 'unhealthy node')}.")
+    elif left_out:
+        note(f"nodes.selector leaves out {count(left_out, 'unhealthy node')}.")
 
 
 def _planned_data(planned: Planned) -> dict[str, Any]:
@@ -39,15 +40,17 @@ def _planned_data(planned: Planned) -> dict[str, Any]:
         "nextAction": planned.action.value if planned.action else None,
         "nextActionAt": format_time(planned.due) if planned.due else None,
         "reason": planned.hold.reason.value if planned.hold else None,
+        "keptOut": planned.kept_out.value if planned.kept_out else None,
     }
 
 
 def _planned_row(planned: Planned, now: datetime) -> list[str]:
-    due = planned.due
+    due, why_out = planned.due, (planned.kept_out or "").lower()
+    lasted = "" if planned.node.healthy else show_duration(now - planned.unhealthy_since)
     return [
         planned.node.name,
         planned.node.pool,
-        show_duration(now - planned.unhealthy_since),
+        ", ".join(filter(None, (lasted, why_out))),
         planned.action or "-",
         "-" if due is None else "now" if due <= now else f"in {show_duration(due - now)}",
         show_reason(planned.hold.reason) if planned.hold else "-",

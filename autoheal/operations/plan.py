@@ -1,20 +1,29 @@
 """Tells what the controller would do next, by its own rules, without doing it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from autoheal.budget import breaker
-from autoheal.nodes.forecast import FOUND_BY_ACTING, FOUND_BY_ASKING, Forecast, forecast, incident_of
+from autoheal.nodes.forecast import (
+    FOUND_BY_ACTING,
+    FOUND_BY_ASKING,
+    Forecast,
+    KeptOut,
+    forecast,
+    in_trouble,
+    incident_of,
+    kept_out,
+)
 from autoheal.nodes.observe import outage
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.snapshot import NodeSnapshot
-from autoheal.nodes.steps.base import CallStep, Step
+from autoheal.nodes.steps.base import CallStep, Proposal, Step
 from autoheal.records.actions import Action
 from autoheal.records.holds import Hold, Reason
-from autoheal.records.progress import OutOfService, Progress
+from autoheal.records.progress import COLLECT, OutOfService, Progress
 
 
 @dataclass(frozen=True)
@@ -25,15 +34,17 @@ class Planned:
     due: datetime | None = None
     hold: Hold | None = None
     note: str = ""
+    kept_out: KeptOut | None = None
 
 
 def plan(cluster: NodeSnapshot, heard: Mapping[str, dict[type, Any]] | None) -> list[Planned]:
-    """Plan each unhealthy node that is selected, the longest-waiting first.
+    """Plan each selected node that is unhealthy or kept out, the longest-waiting first.
 
     `heard` has each node's answers, by UID. Without it, the words of drivers and gates come from the records.
     """
     recorded_reasons = FOUND_BY_ACTING + (FOUND_BY_ASKING if heard is None else ())
-    selected = [(incident_of(cluster, each), each.node) for each in cluster.unhealthy if each.node.selected]
+    troubled = (it for it in cluster.observations.values() if it.node.selected and in_trouble(cluster, it))
+    selected = [(incident_of(cluster, each), each.node) for each in troubled]
     selected.sort(key=lambda each: (each[0].status.unhealthy_since, each[1].name))
     return [
         _plan_one(forecast(cluster, incident, heard[node.uid] if heard else None, recorded_reasons), node)
@@ -43,18 +54,41 @@ def plan(cluster: NodeSnapshot, heard: Mapping[str, dict[type, Any]] | None) -> 
 
 def _plan_one(coming: Forecast, node: Node) -> Planned:
     facts, hold = coming.facts, next(iter(coming.holds), None)
+    since, why_out = facts.status.unhealthy_since, kept_out(facts.incident)
     if coming.step is None:
-        return Planned(node, facts.status.unhealthy_since, hold=hold, note=facts.status.message)
+        return Planned(node, since, hold=hold, note=facts.status.message, kept_out=why_out)
     proposal, shown = coming.step.proposal, coming.step.shown
     if proposal.step and proposal.due <= facts.now:
         facts.cluster.budget_queue |= bool(hold and hold.reason is Reason.BUDGET_EXHAUSTED)
         if not (hold or facts.status.preparing):
             _assume_begun(facts, node, proposal.step)
     skipped = (f"No {it.noun}, because {why}." for it, why in shown.skipped)
-    note = hold.message if hold else " ".join((coming.last_chance, *skipped)).strip()
-    return Planned(
-        node, facts.status.unhealthy_since, shown.action, shown.due if shown.step else None, hold, note
+    remarks = (coming.last_chance, *skipped, *_own_steps(facts, node, shown))
+    note = hold.message if hold else " ".join(remarks).strip()
+    if (quarantine := facts.incident.quarantine) and quarantine.cause not in note:
+        note = f"It is quarantined, because {quarantine.cause}. {note}".strip()
+    return Planned(node, since, shown.action, shown.due if shown.step else None, hold, note, why_out)
+
+
+def _own_steps(facts: Facts, node: Node, proposal: Proposal) -> Iterator[str]:
+    """Name the user's Jobs that go with the step, and what its drain would wait for."""
+    step, course, waits = proposal.step, proposal.course, proposal.course.waits
+    if step is None:
+        return
+    if waits.let_jobs_finish and step.needs_drain(node) and node.kubelet_answers:
+        yield "The drain waits for the pods that end by themselves (letJobsFinish)."
+    if step.action is Action.FIX:
+        yield f"It runs the fixJob {waits.fix_job}."
+    if not step.needs_call(facts):
+        return
+    collection = facts.status.progress(COLLECT)
+    is_collected = (
+        collection.ended_at and collection.started_at and collection.started_at >= course.steps_from
     )
+    if waits.collect_job and step.wipes_evidence(facts) and not is_collected:
+        yield f"The collectJob {waits.collect_job} runs first."
+    if waits.verify_job and not step.destroys(facts):
+        yield f"It then stays cordoned until it passes the verifyJob {waits.verify_job}."
 
 
 def _assume_begun(facts: Facts, node: Node, step: Step) -> None:

@@ -18,7 +18,7 @@ from autoheal.nodes.effects import gates, leases, listing, pods
 from autoheal.nodes.effects.drivers import Evidence, describe_node, load_drivers
 from autoheal.nodes.effects.listing import list_nodes
 from autoheal.nodes.effects.storage import Storage
-from autoheal.nodes.forecast import assumed_description, snapshot_of
+from autoheal.nodes.forecast import assumed_description, kept_out, snapshot_of
 from autoheal.nodes.observe.node import Node, node_ref
 from autoheal.nodes.questions import Describe, ReadHeartbeats, ReadLocalData, ReadMedik8sLease, ReadPodHolds
 from autoheal.operations.node_file import read_nodes
@@ -47,9 +47,10 @@ def plan_from_file(config: Config, at: datetime | None, file: Path) -> Plan:
 def plan_from_cluster(config: Config, at: datetime | None, client: Client) -> Plan:
     drivers = load_drivers(config.providers, driver_context(client))
     nodes, (incidents, budget) = list_nodes(client, config.nodes), _read_records(client)
-    unhealthy = [node for node in nodes if node.selected and not node.healthy]
+    out = {each.target_uid for each in incidents if kept_out(each)}
+    troubled = [node for node in nodes if node.selected and (not node.healthy or node.uid in out)]
     found_by = {it.target_uid: it.status.machine.found_by for it in incidents if it.is_open}
-    storage = Storage()
+    storage, now = Storage(), at or client.clock()
 
     def describe(node: Node) -> dict[type, Any]:
         if not drivers:
@@ -63,11 +64,10 @@ def plan_from_cluster(config: Config, at: datetime | None, client: Client) -> Pl
             ReadLocalData: storage.local_data(client, recorded, nodes, node.changed_at, client.clock),
         }
 
-    needed = list({gate for node in unhealthy for gate in node.policy.gates})
+    needed = list({gate for node in troubled for gate in node.policy.gates})
     with ThreadPoolExecutor(_ASKED_AT_ONCE) as pool:
-        described = dict(zip((node.uid for node in unhealthy), pool.map(describe, unhealthy), strict=True))
+        described = dict(zip((node.uid for node in troubled), pool.map(describe, troubled), strict=True))
         answers = dict(zip(needed, pool.map(gates.ask, needed), strict=True))
-    now = at or client.clock()
     return Plan(now, nodes, plan(snapshot_of(config, now, nodes, incidents, budget, answers), described))
 
 

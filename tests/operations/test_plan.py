@@ -57,6 +57,7 @@ PLANNED = [
         "nextAction": "Reboot",
         "nextActionAt": "2030-01-01T09:15:00Z",
         "reason": "Cordoned",
+        "keptOut": None,
     },
     {
         "name": "recent",
@@ -65,6 +66,7 @@ PLANNED = [
         "nextAction": "Reboot",
         "nextActionAt": "2030-01-01T12:05:00Z",
         "reason": None,
+        "keptOut": None,
     },
 ]
 AS_JSON, AS_YAML = json.dumps(NODES, indent=2), yaml.safe_dump(NODES)
