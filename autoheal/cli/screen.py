@@ -32,8 +32,9 @@ _GAP = "   "
 _GLUE = "\N{NO-BREAK SPACE}"
 _NARROWEST = 30  # a last column with less room than this goes on lines of its own
 _COLOURS = {
-    "red": "Failed|Degraded|Latched|Open(?=:)|not running|Refused|Missing|Warning",
-    "yellow": "Held|Paused|Self-heal pause(?:d| undone)|HalfOpen|OutOfSync|Outage|Stopped|dry run",
+    "red": "Failed|Degraded|Latched|Open(?=:)|not running|Refused|Missing|Warning|Needs a person",
+    "yellow": "Held|Paused|Self-heal pause(?:d| undone)|HalfOpen|OutOfSync|Outage|Stopped|dry run"
+    "|[Qq]uarantined|[Uu]ntested",
     "green": "Closed(?=:)|Recovered|Replaced|Healthy|Synced",
 }
 _STATES = re.compile(r"\b(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _COLOURS.items()) + r")\b")

@@ -9,9 +9,11 @@ from autoheal.diagnosis.leader import Leader
 from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.diagnosis.text.commands import flagged
 from autoheal.diagnosis.views import Advice
+from autoheal.nodes.forecast import RecordedJob, kept_out
 from autoheal.nodes.holds import approval
 from autoheal.nodes.observe.marks import HOLD
 from autoheal.nodes.observe.node import Node
+from autoheal.nodes.steps import jobs
 from autoheal.nodes.steps.ladder import STEPS
 from autoheal.records.actions import MACHINE_ACTIONS, Action
 from autoheal.records.holds import BROKEN, Reason, show_reason
@@ -114,6 +116,28 @@ def _check(leader: Leader | None) -> Advice | None:
     return advise("tests the providers with the controller's config", *in_pod, *check)
 
 
+def resumption(snapshot: Snapshot, incident: NodeIncident, held: Held) -> Advice:
+    """Build the command that ends a quarantine, or runs a test that gave no verdict again."""
+    effect, left = "runs the test again, once its template is mended", list(held)
+    if incident.quarantine:
+        effect = "ends the quarantine, once the machine is mended"
+        # The other holds are those of the replacement, which then is not needed.
+        left = [each for each in held if each in (Reason.PAUSED, Reason.NODE_HOLD)]
+    if pauses.is_paused(snapshot.budget.spec, incident.target, snapshot.now):
+        effect = f"ends the pause, and also {effect}"
+        left.remove(Reason.PAUSED)
+    return remedy(Reason.NOT_VERIFIED, left, effect, "autoheal", "resume", incident.target)
+
+
+def for_job(job: RecordedJob) -> Advice:
+    run, kubectl = job.run, ("kubectl", "-n", job.run.namespace)
+    if run.has_started:
+        return advise(
+            f"shows the log of the {job.key}", *kubectl, "logs", f"job/{run.name}", "--all-containers"
+        )
+    return advise(f"shows why the {job.key} has not started", *kubectl, "describe", f"job/{run.name}")
+
+
 def for_node_incident(
     incident: NodeIncident, held: Held, node: Node | None, *, is_served: bool
 ) -> list[Advice]:
@@ -125,23 +149,26 @@ def for_node_incident(
         possible = may_ask and _may_be_requested(action, incident, node)
         return [advise(effect, "autoheal", "repair", target, "--action", action.lower())] if possible else []
 
+    def dismiss(effect: str) -> Advice:
+        effect = "closes the incident, and leaves the cordon to you" if kept_out(incident) else effect
+        return advise(effect, "autoheal", "dismiss", target)
+
     if status.phase is Phase.FAILED:
         pool = f"pool/{incident.spec.node.pool}"
         return [
             *([] if incident.awaits_replacement else repair(Action.REPLACE, "asks the provider again")),
             advise("shows whether the pool is short of healthy nodes", "autoheal", "explain", pool),
-            advise("closes the incident", "autoheal", "dismiss", target),
+            dismiss("closes the incident"),
         ]
-    if status.reason == Reason.CANNOT_REPLACE:
+    if status.reason == Reason.NOT_VERIFIED:
+        return [dismiss("closes the incident")]
+    if status.reason == Reason.CANNOT_REPLACE or (
+        status.reason == Reason.QUARANTINED and incident.quarantine
+    ):
         return [
-            *repair(Action.REBOOT, "reboots it now"),
+            *([] if node and node.healthy else repair(Action.REBOOT, "reboots it now")),
             *repair(Action.REPLACE, "replaces it now, although the config would not"),
-            advise(
-                "closes the incident; if the node stays unhealthy, the steps start again",
-                "autoheal",
-                "dismiss",
-                target,
-            ),
+            dismiss("closes the incident; if the node stays unhealthy, the steps start again"),
         ]
     advice = []
     if status.needs_approval:
@@ -160,4 +187,5 @@ def _may_be_requested(action: Action, incident: NodeIncident, node: Node | None)
     must_stay_off = step.starts_machine and ((node and node.fence) or incident.status.is_fencing)
     # A request would be carried out, but destroying a control-plane node is never our advice.
     too_risky = node and node.control_plane and not step.allowed_on_control_plane
-    return not (must_stay_off or too_risky or action in incident.status.unsupported)
+    cuts_fix_short = action is not Action.FENCE and jobs.is_busy(incident.status.progress(Action.FIX))
+    return not (must_stay_off or too_risky or cuts_fix_short or action in incident.status.unsupported)

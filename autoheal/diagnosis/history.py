@@ -7,7 +7,8 @@ from statistics import median
 
 from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.diagnosis.totals import StepTaken, Totals, steps_taken, totals_of
-from autoheal.diagnosis.views import Incident, IncidentView, Unread, View, incident_view
+from autoheal.diagnosis.views import Incident, IncidentView, JobView, Unread, View, incident_view, job_views
+from autoheal.nodes.forecast import kept_out, quarantined_at
 from autoheal.records.actions import Action
 from autoheal.records.app_incident import AppPhase
 from autoheal.records.base import Time
@@ -19,6 +20,8 @@ FLAPS, FLAPS_WITHIN = 3, timedelta(days=1)
 class PastIncident(IncidentView):
     recovery_seconds: float | None
     actions: tuple[StepTaken, ...]
+    jobs: tuple[JobView, ...]
+    quarantined_at: Time | None
 
 
 class PoolRecord(View):
@@ -46,6 +49,7 @@ class History(View):
     dry_run_totals: Totals | None
     incidents: tuple[PastIncident, ...]
     open_dry_runs: tuple[PastIncident, ...]
+    still_kept_out: tuple[PastIncident, ...]
     unread: tuple[Unread, ...]
 
 
@@ -62,6 +66,8 @@ def history_of(snapshot: Snapshot, since: datetime | None) -> History:
     still_open = [each for each in snapshot.node_incidents if each.is_open and each.spec.dry_run]
     still_open.sort(key=lambda each: each.place_in_line)
     dry = [each for each in of_nodes if each.spec.dry_run] + still_open
+    # These may stay open for weeks, while their nodes look healthy.
+    out = sorted(filter(kept_out, snapshot.node_incidents), key=lambda each: each.place_in_line)
     by_pool = defaultdict(list)
     for incident in real:
         by_pool[incident.spec.node.pool].append(incident)
@@ -73,6 +79,7 @@ def history_of(snapshot: Snapshot, since: datetime | None) -> History:
         dry_run_totals=totals_of(dry, snapshot.now, dry_run=True) if dry else None,
         incidents=tuple(map(_past_incident, incidents)),
         open_dry_runs=tuple(map(_past_incident, still_open)),
+        still_kept_out=tuple(map(_past_incident, out)),
         unread=tuple(each for each in snapshot.unread if each.source == "AppIncidents"),
     )
 
@@ -82,6 +89,8 @@ def _past_incident(incident: Incident) -> PastIncident:
         **dict(incident_view(incident)),
         recovery_seconds=_recovery_seconds(incident),
         actions=steps_taken(incident) if isinstance(incident, NodeIncident) else (),
+        jobs=job_views(incident) if isinstance(incident, NodeIncident) else (),
+        quarantined_at=quarantined_at(incident) if isinstance(incident, NodeIncident) else None,
     )
 
 
@@ -89,7 +98,7 @@ def _flapping(incidents: Iterable[NodeIncident]) -> tuple[FlappingNode, ...]:
     """List the nodes that recovered by themselves several times within a day, the worst first."""
     by_node = defaultdict(list)
     for incident in incidents:
-        if incident.ended_by_itself:
+        if incident.ended_by_itself and not quarantined_at(incident):
             by_node[incident.target_uid].append(incident)
     found = []
     for own in by_node.values():
@@ -107,14 +116,15 @@ def _flapping(incidents: Iterable[NodeIncident]) -> tuple[FlappingNode, ...]:
 def pool_record(name: str, incidents: Iterable[NodeIncident]) -> PoolRecord:
     """Sum up a pool's closed incidents, leaving out dry runs."""
     closed = [each for each in incidents if not each.is_open and not each.spec.dry_run]
-    rebooted = [each.status for each in closed if each.status.requested(Action.REBOOT)]
+    rebooted = [each for each in closed if each.status.requested(Action.REBOOT)]
     seconds = [found for each in closed if (found := _recovery_seconds(each)) is not None]
     return PoolRecord(
         name=name,
         incidents=len(closed),
         rebooted=len(rebooted),
         reboot_was_enough=sum(
-            each.phase is Phase.RECOVERED and not any(it.action is Action.REPLACE for it in each.actions)
+            each.status.phase is Phase.RECOVERED
+            and not (quarantined_at(each) or any(it.action is Action.REPLACE for it in each.status.actions))
             for each in rebooted
         ),
         replaced=sum(each.status.phase is Phase.REPLACED for each in closed),

@@ -1,6 +1,7 @@
 """Builds the answer of `autoheal explain node/NAME`, as data."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -17,26 +18,30 @@ from autoheal.diagnosis.views import (
     Explained,
     Happening,
     IncidentView,
+    JobView,
     Unread,
     View,
     happenings,
     incident_view,
+    job_views,
     relevance,
     state_of,
 )
-from autoheal.diagnosis.waits import WaitView, waits_of
+from autoheal.diagnosis.waits import Cause, WaitView, waits_of
 from autoheal.errors import Failure
 from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
-from autoheal.kube.resources import NODES
+from autoheal.kube.errors import ApiError
+from autoheal.kube.resources import JOBS, NODES
 from autoheal.nodes import forecast
 from autoheal.nodes.effects import pods
 from autoheal.nodes.effects.listing import list_nodes
-from autoheal.nodes.forecast import Forecast
+from autoheal.nodes.forecast import Forecast, RecordedJob
 from autoheal.nodes.holds.others import on_node
 from autoheal.nodes.holds.table import rank
 from autoheal.nodes.observe import scaled_down
 from autoheal.nodes.observe.faults import describe_fault, seen_condition
 from autoheal.nodes.observe.node import Node, parse_node, why_not_selected
+from autoheal.nodes.observe.owed_test import owed_test
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.records.actions import Action
 from autoheal.records.base import Time
@@ -63,6 +68,7 @@ class NodeIncidentView(IncidentView):
     successor: str | None
     timeline: tuple[Happening, ...]
     actions: tuple[ActionView, ...]
+    jobs: tuple[JobView, ...]
 
 
 class NodeView(View):
@@ -95,6 +101,7 @@ class Surroundings:
     nodes: Sequence[Node] | None = None  # all of them, where others can be the cause of a hold
     pods: Sequence[SeenPod] = ()
     apps: Sequence[Application] = ()
+    jobs: Sequence[RecordedJob] = ()  # those of the latest incident that still exist
     unread: tuple[Unread, ...] = ()
 
 
@@ -109,8 +116,23 @@ def look_around(client: Client, snapshot: Snapshot, name: str) -> Surroundings:
     apps = related_apps(client, snapshot.leader, gaps)
     there = gaps.read("Pods", lambda: pods.pods_on(client, name, TIMEOUT_SECONDS)) if apps else None
     return Surroundings(
-        raw=raw, nodes=nodes, pods=pods.for_the_record(there or ()), apps=apps, unread=gaps.unread
+        raw=raw,
+        nodes=nodes,
+        pods=pods.for_the_record(there or ()),
+        apps=apps,
+        jobs=_existing_jobs(client, incidents[0]),
+        unread=gaps.unread,
     )
+
+
+def _existing_jobs(client: Client, incident: NodeIncident) -> list[RecordedJob]:
+    """Find the Jobs that this person can still look at. A finished one is kept only for a while."""
+    found = []
+    for job in forecast.recorded_jobs(incident):
+        with suppress(ApiError):
+            if job.run.is_made and client.find(JOBS.path(job.run.name, job.run.namespace)):
+                found.append(job)
+    return found
 
 
 def explain_node(snapshot: Snapshot, name: str, around: Surroundings) -> NodeExplanation:
@@ -133,7 +155,7 @@ def explain_node(snapshot: Snapshot, name: str, around: Surroundings) -> NodeExp
         holds=hold_views(holds),
         advice=_advice(snapshot, node, current, holds, around),
         node=_node_view(node, around.raw) if node and around.raw else None,
-        waits=_waits(snapshot, node, coming),
+        waits=_waits(snapshot, node, current, coming),
         incidents=tuple(_in_detail(snapshot, each) for each in incidents),
         apps=_affected(incidents[0], around) if incidents else (),
         unread=(*snapshot.unread, *around.unread),
@@ -148,12 +170,28 @@ def _summary(
     snapshot: Snapshot, node: Node | None, incidents: list[NodeIncident], around: Surroundings
 ) -> str:
     if node and not (incidents and incidents[0].is_open):
-        return _without_incident(snapshot, node)
+        return _left_cordoned(node, incidents) or _without_incident(snapshot, node)
     return ("The Node is deleted. " if _deleted(around) else "") + state_of(incidents[0])
 
 
 def _deleted(around: Surroundings) -> bool:
     return around.raw is None and all(each.source != "Nodes" for each in around.unread)
+
+
+def _left_cordoned(node: Node, incidents: list[NodeIncident]) -> str:
+    """Describe a node that looks healthy, but whose quarantine or test was ended only by a dismissal."""
+    last = next((it for it in incidents if it.target_uid == node.uid and not it.spec.dry_run), None)
+    if not (last and last.spec.dismissal and node.healthy and node.unschedulable) or last.awaits_replacement:
+        return ""
+    if not (last.quarantine or owed_test(last, node.policy)):
+        return ""
+    doubt = (
+        f"was quarantined, because {last.quarantine.cause}" if last.quarantine else "had not passed its test"
+    )
+    return (
+        f"It looks healthy, but it is cordoned. When incident {last.name} was dismissed, it {doubt}. "
+        f"`kubectl uncordon {node.name}` returns it to service, with no test."
+    )
 
 
 def _without_incident(snapshot: Snapshot, node: Node) -> str:
@@ -188,17 +226,27 @@ def _groups(node: Node | NodeIncident) -> list[str]:
 
 def _forecast(cluster: NodeSnapshot, node: Node) -> Forecast | None:
     observed = cluster.observations.get(node.uid)
-    if not (observed and observed.node.faults):
+    if not (observed and forecast.in_trouble(cluster, observed)):
         return None
     return forecast.forecast(cluster, forecast.incident_of(cluster, observed), None, ())
 
 
-def _waits(snapshot: Snapshot, node: Node | None, coming: Forecast | None) -> tuple[WaitView, ...]:
+def _waits(
+    snapshot: Snapshot, node: Node | None, incident: NodeIncident | None, coming: Forecast | None
+) -> tuple[WaitView, ...]:
     if not (snapshot.config and node and node.selected):
         return ()
+    return waits_of(snapshot.config.nodes, node, _cause_of_waits(node, incident, coming))
+
+
+def _cause_of_waits(node: Node, incident: NodeIncident | None, coming: Forecast | None) -> Cause:
     due_first = coming.step.shown.course.fault if coming and coming.step else None
-    fault = due_first if due_first in node.faults else next(iter(node.faults), None)
-    return waits_of(snapshot.config.nodes, node, fault)
+    if fault := due_first if due_first in node.faults else next(iter(node.faults), None):
+        return Cause(fault.entry, describe_fault(fault.seen))
+    if incident and incident.quarantine:
+        return Cause(incident.quarantine.entry, "its fault led to the quarantine")
+    owed = owed_test(incident, node.policy) if incident else None
+    return Cause(owed.entry, "its fault led to the test") if owed else Cause()
 
 
 def _holds(
@@ -236,13 +284,16 @@ def _advice(
     has_milder_step = incident and incident.status.next_action not in (None, Action.REPLACE)
     held = [each.reason for each in holds if not (each.reason is Reason.POOL_STOPPED and has_milder_step)]
     found = advice.for_shared_holds(snapshot, _groups(subject), held)
+    if incident and forecast.awaits_resumption(incident):
+        resumption = advice.resumption(snapshot, incident, held)  # it also ends the node's own pause
+        found = [*(each for each in found if each.command != resumption.command), resumption]
     found += advice.for_marks(node, snapshot.now, held) if node else []
     found += advice.for_node_holds(snapshot.leader, known.name, known.pool, held)
     if incident:
         same_node = node.uid == incident.spec.node.uid if node else not _deleted(around)
         is_served = same_node and snapshot.mode in ("Active", None) and snapshot.is_running is not False
         found += advice.for_node_incident(incident, held, node, is_served=is_served)
-    return tuple(found)
+    return (*found, *map(advice.for_job, around.jobs))
 
 
 def _node_view(node: Node, raw: Json) -> NodeView:
@@ -262,6 +313,7 @@ def _in_detail(snapshot: Snapshot, incident: NodeIncident) -> NodeIncidentView:
         successor=status.successor.name if status.successor else None,
         timeline=happenings(status.timeline, shared_entries(snapshot, incident, _groups(incident))),
         actions=tuple(map(_action_view, status.actions)),
+        jobs=job_views(incident),
     )
 
 

@@ -11,8 +11,10 @@ from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.diagnosis.status import warnings
 from autoheal.diagnosis.views import Explained, IncidentView, Unread, began, incident_view
 from autoheal.errors import Failure
+from autoheal.nodes.forecast import KeptOut, kept_out
 from autoheal.nodes.observe.node import Node
 from autoheal.records.budget import Loop
+from autoheal.wording import some
 
 
 class PoolExplanation(Explained):
@@ -40,6 +42,9 @@ def explain_pool(
         raise Failure(f"there is no pool {name}. The pools are: {known}")
     unhealthy = sum(not node.healthy for node in nodes)
     summary = [] if all_nodes is None else [f"Unhealthy nodes: {unhealthy} of {len(nodes)}."]
+    for why in KeptOut:
+        if names := [each.spec.node.name for each in opened if kept_out(each) is why]:
+            summary.append(f"{why}: {some(names, 5)}.")
     summary.append(f"Open incidents: {len(opened)}.")
     if failures := pools.find(snapshot.account, name).failures:
         summary.append(f"Replacements that failed in a row: {failures}.")

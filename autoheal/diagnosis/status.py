@@ -90,7 +90,11 @@ def warnings(snapshot: Snapshot) -> tuple[str, ...]:
     if reported.enabled and not reported.nodes_enabled:
         found.append("Node repair is off: the config has nodes.enabled: false.")
     elif reported.enabled and not reported.providers:
-        found.append("The config has no providers, so nodes are tracked but not repaired.")
+        has_jobs = leader.config and leader.config.repairs_nodes
+        effect = (
+            "no machine is fenced, rebooted or replaced" if has_jobs else "nodes are tracked but not repaired"
+        )
+        found.append(f"The config has no providers, so {effect}.")
     return tuple(filter(None, found))
 
 

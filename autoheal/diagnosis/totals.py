@@ -7,18 +7,20 @@ from itertools import zip_longest
 
 from autoheal.config.nodes import Policy
 from autoheal.diagnosis.views import View
+from autoheal.nodes.forecast import quarantined_at, recorded_jobs
 from autoheal.records.actions import Action
 from autoheal.records.base import Time
 from autoheal.records.events import event_named
 from autoheal.records.incident import IncidentStatus, NodeIncident
 
 SHORTEST_HOLD = timedelta(seconds=5)
+_WITHOUT_CALL = {"NodeCordoned": Action.CORDON, "NodeDrained": Action.DRAIN}  # by their event
 
 
 class StepTaken(View):
     action: Action
     at: Time
-    likely_needless: bool | None  # None for a cordon, and for a real step, which may be why the node is back
+    likely_needless: bool | None  # None for a cordon, a drain, and a real step, which may be why it is back
 
 
 class Totals(View):
@@ -26,6 +28,10 @@ class Totals(View):
     reboots: int
     replacements: int
     fences: int
+    drains: int
+    fixes: int
+    jobs: dict[str, int]  # by key, the incidents that had such a Job
+    quarantined_nodes: int
     held: dict[str, int]
     unhealthy_node_hours: float
     node_hours_after_first_step: float
@@ -49,6 +55,10 @@ def totals_of(
         reboots=actions[Action.REBOOT],
         replacements=actions[Action.REPLACE],
         fences=actions[Action.FENCE],
+        drains=actions[Action.DRAIN],
+        fixes=actions[Action.FIX],
+        jobs=dict(sorted(Counter(job.key for each in incidents for job in recorded_jobs(each)).items())),
+        quarantined_nodes=len({each.target_uid for each in incidents if quarantined_at(each)}),
         held=dict(sorted(held.items(), key=lambda pair: (-pair[1], pair[0]))),
         unhealthy_node_hours=_hours(unhealthy if spells is None else spells),
         node_hours_after_first_step=_hours(_time_after_first_step(each.status, until) for each in incidents),
@@ -60,9 +70,9 @@ def steps_taken(incident: NodeIncident) -> tuple[StepTaken, ...]:
     """List the steps that were taken, or in a dry run would have been. A refused call is no step."""
     status = incident.status
     steps = [
-        StepTaken(action=Action.CORDON, at=entry.at, likely_needless=None)
+        StepTaken(action=_WITHOUT_CALL[entry.event], at=entry.at, likely_needless=None)
         for entry in status.timeline
-        if entry.event == "NodeCordoned"
+        if entry.event in _WITHOUT_CALL
     ]
     # Only a node that was seen to be healthy has no fault on record.
     back_at = None if status.fault else status.healthy_since

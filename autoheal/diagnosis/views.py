@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from autoheal.nodes.forecast import KeptOut, kept_out, recorded_jobs
 from autoheal.records.app_incident import AppIncident, AppPhase, AppReason
 from autoheal.records.base import Entry, Model, Time
 from autoheal.records.holds import reason_to_show
@@ -41,6 +42,18 @@ class Happening(View):
     message: str
 
 
+class JobView(View):
+    key: str
+    template: str
+    namespace: str
+    name: str | None
+    """None if the Job has not been made."""
+    started_at: Time
+    ended_at: Time | None
+    outcome: str | None
+    message: str
+
+
 class IncidentView(View):
     name: str
     target: str
@@ -54,6 +67,8 @@ class IncidentView(View):
     next_action_at: Time | None
     expected_hold: str | None = None
     held_until: Time | None
+    kept_out: KeptOut | None = None
+    manual_action_needed: str | None = None
     closed_at: Time | None
 
 
@@ -84,7 +99,31 @@ def incident_view(incident: Incident) -> IncidentView:
         next_action_at=status.next_action_at if isinstance(status, IncidentStatus) else status.next_heal_at,
         expected_hold=status.expected_hold if isinstance(status, IncidentStatus) else None,
         held_until=status.held_until,
+        kept_out=kept_out(incident) if isinstance(incident, NodeIncident) else None,
+        manual_action_needed=_manual_action_needed(incident),
         closed_at=status.closed_at,
+    )
+
+
+def _manual_action_needed(incident: Incident) -> str | None:
+    if not (isinstance(incident, NodeIncident) and incident.is_open):
+        return None
+    return incident.status.reason if incident.unreadable else incident.status.manual_action_needed
+
+
+def job_views(incident: NodeIncident) -> tuple[JobView, ...]:
+    return tuple(
+        JobView(
+            key=key,
+            template=run.template,
+            namespace=run.namespace,
+            name=run.name if run.is_made else None,
+            started_at=started_at,
+            ended_at=ended_at,
+            outcome=run.outcome and run.outcome.value,
+            message=run.message,
+        )
+        for key, run, started_at, ended_at in recorded_jobs(incident)
     )
 
 
@@ -122,4 +161,14 @@ def state_of(incident: Incident) -> str:
     status = incident.status
     phase, reason = show_phase(status.phase, status.reason), reason_to_show(status.reason)
     state = f"{phase} ({reason}): " if reason else "" if status.message.startswith(phase) else f"{phase}. "
-    return ("Dry run. " if incident.spec.dry_run else "") + state + status.message
+    return ("Dry run. " if incident.spec.dry_run else "") + _why_kept_out(incident) + state + status.message
+
+
+def _why_kept_out(incident: Incident) -> str:
+    """Say it first, because the message may be about something else, such as a pause."""
+    if not (isinstance(incident, NodeIncident) and (why := kept_out(incident))):
+        return ""
+    quarantine, status = incident.quarantine, incident.status
+    if quarantine and quarantine.cause not in status.message:
+        return f"Quarantined, because {quarantine.cause}. "
+    return "" if status.reason == why else f"{why}. "

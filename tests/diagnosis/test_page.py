@@ -1,13 +1,15 @@
 """What `autoheal ui` draws, in headless Chromium."""
 
+import json
 import re
 from datetime import timedelta
 
 import pytest
 import urllib3
 
+from autoheal.config.published import published_policy
 from autoheal.kube.records import resource_of
-from autoheal.kube.resources import DEPLOYMENTS, NODES, PODS
+from autoheal.kube.resources import DEPLOYMENTS, JOBS, NODES, PODS
 from autoheal.operations.rbac import Permission
 from autoheal.records import events
 from autoheal.records.base import parse_time, show_time
@@ -15,6 +17,7 @@ from autoheal.records.budget import BreakerState, HealBudget
 from autoheal.records.incident import NodeIncident
 from autoheal.sandbox.argo_objects import application
 from autoheal.sandbox.workloads import deployment
+from tests.diagnosis.own_steps import fleet_with_own_steps
 from tests.diagnosis.staging import store, store_app, store_leader, store_night
 from tests.diagnosis.story import node
 from tests.support.cluster import kubeconfig_with
@@ -192,6 +195,54 @@ def test_the_cordon_and_each_new_hold_of_a_real_controller_show(
 
     assert autoheal("approve", "node/awaitingapproval").returncode == 0
     browser.shows(f"{rows['AwaitingApproval']}:has(.mark.approved):has(.mark.reboot)", "awaitingapproval")
+
+
+def test_a_node_that_is_kept_out_is_not_called_healthy_and_its_jobs_are_shown(
+    cluster, story, open_page, browser
+):
+    sim = fleet_with_own_steps(story.now)
+    uids = {}
+    for name, raw in sim.store.objects["nodes"].items():
+        metadata = {key: raw["metadata"].get(key) for key in ("name", "labels", "annotations")}
+        made = cluster.client.create(NODES.path(), raw | {"metadata": metadata})
+        uids[name] = made["metadata"]["uid"]
+    for raw in sim.store.objects["nodeincidents"].values():
+        raw = json.loads(json.dumps(raw).replace("bad memory", json.dumps(MARKUP)[1:-1]))
+        raw["spec"]["node"]["uid"] = uids[raw["spec"]["node"]["name"]]
+        store(cluster, NodeIncident.read(raw | {"metadata": {"name": raw["metadata"]["name"]}}))
+    store_leader(cluster, story, policy=published_policy(sim.config))
+    test = sim.incident("n1").status.progress("Verify").job
+    pod = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "burn-in"}]}}
+    cluster.ensure_namespace(test.namespace)
+    job = {"metadata": {"name": test.name}, "spec": {"suspend": True, "template": pod}}
+    cluster.client.create(JOBS.path(namespace=test.namespace), job)
+    open_page(width=1440, height=890)
+    browser.save_picture("own-steps")
+
+    def row(name):
+        return f"[data-incident={sim.incident(name).name}]"
+
+    assert "17 of 24 nodes are healthy. 3 are quarantined. 2 are untested." in browser.text(".totals")
+    assert "17 healthy, 3 quarantined, 2 untested" in browser.text(".heading")
+    assert set(browser.texts(".incident .name")[:3]) == {"n1", "n2", "n3"}
+    assert browser.texts(f"{row('n1')} .pill.failed") == ["Held: Quarantined"]
+    assert browser.texts(f"{row('n5')} .pill") == ["Waiting", "quarantined"]
+    assert browser.texts(f"{row('n6')} .pill") == ["Stabilizing", "untested"]
+    assert [browser.text(f"{row(it)} .pill.acting") for it in ("n7", "n8")] == ["Draining", "Fixing"]
+    for name, marks in {"n1": {"job", "job-failed", "quarantine"}, "n4": {"drain", "fix"}}.items():
+        assert marks <= set(browser.each(f"{row(name)} .mark", "each.classList[1]"))
+
+    browser.click(row("n1"))
+    browser.shows("#explanation [data-key^='The verifyJob burn-in']", MARKUP)
+    browser.save_picture("quarantine")
+    offered = browser.texts(".advice code")
+    assert offered[0].startswith("autoheal resume node/n1 ")
+    # The collectJob is gone, so no command is offered for it.
+    assert [it.partition(" logs ")[2] for it in offered if " logs " in it] == [
+        f"job/{test.name} --all-containers"
+    ]
+    assert not browser.texts("img")
+    assert not browser.complaints()
 
 
 def test_the_legend_has_every_mark_and_no_two_look_alike(open_page, browser):

@@ -5,6 +5,7 @@ from datetime import datetime
 from autoheal.diagnosis.snapshot import Gaps, Snapshot
 from autoheal.kube.client import Client, Json
 from autoheal.nodes.effects.listing import list_nodes
+from autoheal.nodes.forecast import kept_out
 from autoheal.nodes.observe.faults import describe_fault
 from autoheal.nodes.observe.node import Node
 from autoheal.records.base import format_time
@@ -19,7 +20,12 @@ def read_nodes(client: Client, snapshot: Snapshot, gaps: Gaps) -> list[Json] | N
     reported = snapshot.leader and snapshot.leader.status
     repairs_nodes = bool(reported and reported.enabled and reported.nodes_enabled)
     recorded = {} if snapshot.config else _recorded_faults(snapshot)
-    return [_row(node, node.fault or recorded.get(node.uid), repairs_nodes, snapshot.now) for node in nodes]
+    out = {each.target_uid: why.value for each in snapshot.node_incidents if (why := kept_out(each))}
+    return [
+        _row(node, node.fault or recorded.get(node.uid), repairs_nodes, snapshot.now)
+        | {"keptOut": out.get(node.uid)}
+        for node in nodes
+    ]
 
 
 def _recorded_faults(snapshot: Snapshot) -> dict[str, SeenCondition]:

@@ -98,9 +98,15 @@ def _with_countdown(incident: IncidentView, snapshot: Snapshot) -> str:
 
 def _spans(incident: Incident) -> Iterator[Json]:
     yield {"at": format_time(began(incident)), "state": "unhealthy"}
-    state = ""
+    state, health, is_quarantined = "", "unhealthy", False
     for entry in incident.status.timeline:
         following = event_named(entry.event).state
+        if entry.event == "NodeQuarantined":
+            is_quarantined = not incident.spec.dry_run
+        elif entry.event in ("NodeHealthy", "NodeRelapsed"):  # neither ends a quarantine
+            health, following = following, "held" if is_quarantined else following
+        elif entry.event == "Resumed" and isinstance(incident, NodeIncident):
+            is_quarantined, following = False, health
         if following and not (state == "failed" and entry.event in _STAYS_FAILED):
             state = following
             yield {"at": format_time(entry.at), "state": state}

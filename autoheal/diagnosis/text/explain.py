@@ -16,15 +16,16 @@ from autoheal.diagnosis.text.sections import (
     capped,
     due,
     filled,
+    job_result,
     phase,
     planned_step,
     short,
     unread_section,
 )
 from autoheal.diagnosis.text.status import open_incidents
-from autoheal.diagnosis.views import HoldView
+from autoheal.diagnosis.views import HoldView, JobView
 from autoheal.diagnosis.waits import DEFAULT, WaitView
-from autoheal.records.base import show_time
+from autoheal.records.base import show_duration, show_time
 from autoheal.records.holds import show_reason, without_code
 from autoheal.records.observed import SeenCondition
 from autoheal.wording import some
@@ -73,6 +74,8 @@ def _progress(explained: NodeExplanation | AppExplanation) -> list[Row]:
         may_be_held = explained.holds and incident.phase != "Held" and not incident.expected_hold
         unless = ", unless a hold below stops it" if may_be_held and explained.running is not False else ""
         rows.append(("Next", planned_step(incident, now, explained.running) + unless))
+    if incident.manual_action_needed:
+        rows.append(("Needs a person", "The repair does not go on by itself."))
     if incident.held_until:
         rows.append(("Hold may end", f"{show_time(incident.held_until)} ({due(incident.held_until, now)})"))
     return list(rows)
@@ -141,11 +144,23 @@ def _incidents(incidents: Sequence[NodeIncidentView | AppIncidentView], chosen: 
             (show_time(each.at), each.event, without_code(each.message)) for each in incident.timeline
         ]
         sections.append(Section(f"Incident {incident.name}: {phase(incident)}", timeline))
-        sections += map(_action, incident.actions) if isinstance(incident, NodeIncidentView) else ()
+        if isinstance(incident, NodeIncidentView):
+            sections += (*map(_job, incident.jobs), *map(_action, incident.actions))
     others = [
         (show_time(each.since), phase(each), each.message) for each in incidents if each not in detailed
     ]
     return [*sections, Section("Other incidents", capped(others, MAX_EARLIER))]
+
+
+def _job(job: JobView) -> Section:
+    took = f", after {show_duration(job.ended_at - job.started_at)}" if job.ended_at and job.name else ""
+    rows = [
+        ("Job", job.name and f"{job.namespace}/{job.name}"),
+        ("Result", f"It {job_result(job)}{took}."),
+        ("Message", job.message),
+    ]
+    title = f"The {job.key} {job.template}, at {show_time(job.started_at)}"
+    return Section(title, [(label, text) for label, text in rows if text])
 
 
 def _action(action: ActionView) -> Section:

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from autoheal.diagnosis.history import History, PastIncident, PoolRecord
-from autoheal.diagnosis.text.sections import Row, Section, filled, phase, unread_section
+from autoheal.diagnosis.text.sections import Row, Section, filled, job_result, phase, unread_section
 from autoheal.diagnosis.text.totals import held_rows, totals_rows
 from autoheal.diagnosis.totals import Totals
 from autoheal.records.actions import Action
@@ -14,6 +14,8 @@ from autoheal.wording import count
 POOL_HEADER = ("POOL", "INCIDENTS", "REBOOT WAS ENOUGH", "REPLACED", "MEDIAN RECOVERY", "LONGEST")
 _DONE = {
     Action.CORDON: "cordoned",
+    Action.DRAIN: "drained",
+    Action.FIX: "given a fix",
     Action.FENCE: "fenced",
     Action.REBOOT: "rebooted",
     Action.REPLACE: "replaced",
@@ -39,6 +41,7 @@ def history_text(history: History) -> list[Section]:
     closed = Section(count(len(rows), "closed incident") + since, rows, header)
     return filled(
         closed if rows else Section("", [(f"No incident has closed{since}.",)]),
+        _still_kept_out(history),
         _still_open(history),
         _totals("Totals for nodes", history.totals),
         _totals("Totals of the dry run", history.dry_run_totals),
@@ -49,19 +52,30 @@ def history_text(history: History) -> list[Section]:
 
 
 def _steps(incident: PastIncident) -> str:
-    """Say which steps were taken or would have been, and how long after the fault began."""
+    """Say which steps were taken or would have been, how soon after the fault, and how each Job ended."""
+    taken = [(each.at, _DONE[each.action], each.likely_needless) for each in incident.actions]
+    taken += [(incident.quarantined_at, "quarantined", None)] if incident.quarantined_at else []
     steps = ", ".join(
-        f"{_DONE[each.action]} after {show_duration(each.at - incident.since)}"
-        + (" (likely needless)" if each.likely_needless else "")
-        for each in incident.actions
+        f"{done} after {show_duration(at - incident.since)}" + (" (likely needless)" if is_needless else "")
+        for at, done, is_needless in sorted(taken, key=lambda each: each[0])
     )
-    return steps and (f"Would have been {steps}." if incident.dry_run else f"{steps.capitalize()}.")
+    steps = steps and (f"Would have been {steps}." if incident.dry_run else f"{steps.capitalize()}.")
+    jobs = (f"The {each.key} {each.template} {job_result(each)}." for each in incident.jobs)
+    return " ".join((steps, *jobs)).strip()
 
 
 def _so_far(incident: PastIncident) -> str:
     """Give the steps, and why no more follow if the incident is held."""
     steps = _steps(incident)
     return f"{steps} {incident.message}" if incident.phase == Phase.HELD else steps or incident.message
+
+
+def _still_kept_out(history: History) -> Section:
+    rows: list[Row] = [
+        (show_time(each.since), each.target, each.pool or "-", phase(each), _steps(each))
+        for each in history.still_kept_out
+    ]
+    return Section("Still quarantined or untested", rows, ("SINCE", "TARGET", "POOL", "PHASE", "SO FAR"))
 
 
 def _still_open(history: History) -> Section:

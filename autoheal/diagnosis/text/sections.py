@@ -6,11 +6,23 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
-from autoheal.diagnosis.views import Advice, IncidentView, Unread, show_phase
+from autoheal.diagnosis.views import Advice, IncidentView, JobView, Unread, show_phase
 from autoheal.records.base import show_duration
 from autoheal.records.holds import reason_to_show, show_reason
+from autoheal.records.progress import JobOutcome
 
 Row = Sequence[str]
+
+_JOB_RESULTS: dict[str, str] = {
+    JobOutcome.SUCCEEDED: "succeeded",
+    JobOutcome.FAILED: "failed",
+    JobOutcome.TIMED_OUT: "ran out of time",
+    JobOutcome.NEVER_STARTED: "never started",
+    JobOutcome.NOT_MADE: "could not be made",
+    JobOutcome.DELETED: "was deleted by someone else",
+    JobOutcome.ENDED: "was ended by autoheal",
+    JobOutcome.DRY_RUN: "would have run",
+}
 
 
 class Command(NamedTuple):
@@ -61,7 +73,15 @@ def short(revision: str) -> str:
 
 
 def phase(incident: IncidentView) -> str:
-    return show_phase(incident.phase, incident.reason) + (" (dry run)" if incident.dry_run else "")
+    remark = "dry run" if incident.dry_run else (incident.kept_out or "").lower()
+    return show_phase(incident.phase, incident.reason) + (remark and f" ({remark})")
+
+
+def job_result(job: JobView) -> str:
+    """Say how a Job has ended, as the end of a sentence about it."""
+    if job.outcome is None:
+        return "is running" if job.name else "is being made"
+    return _JOB_RESULTS[job.outcome]
 
 
 def next_step(incident: IncidentView, now: datetime, running: bool | None) -> str:

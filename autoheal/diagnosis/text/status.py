@@ -17,6 +17,7 @@ from autoheal.diagnosis.text.sections import (
     unread_section,
 )
 from autoheal.diagnosis.views import IncidentView
+from autoheal.nodes.forecast import KeptOut
 from autoheal.wording import count, some
 
 MAX_ROWS = 10
@@ -32,7 +33,7 @@ _BREAKER_STATES = {
     "HalfOpen": "one repair may run as a trial",
     "Latched": "repairs are held until `autoheal breaker reset`",
 }
-_NEEDS_A_PERSON = ("Failed", "Paused", "Held")  # most urgent first
+_STOPPED = ("Failed", "Paused", "Held")  # most urgent first
 
 
 def status_text(status: Status) -> list[Section]:
@@ -72,6 +73,10 @@ def overview(status: Status) -> list[Row]:
         ("Paused", some(pauses, separator="; ")),
         ("Outage", some(outages, 3)),
         ("Stopped", some([f"replacements in pool/{name}" for name in status.stopped_pools], 5)),
+        *(
+            (why.value, some([it.target for it in status.incidents if it.kept_out is why], 5))
+            for why in KeptOut
+        ),
         *(("Warning", each) for each in status.warnings),
     ]
     return [row for row in rows if row[1]]
@@ -112,14 +117,20 @@ def _grouped(incidents: Sequence[IncidentView]) -> list[list[IncidentView]]:
         alike = (each.target.partition("/")[0], each.phase, each.reason, each.expected_hold, each.dry_run)
         # An outage's message names its zone or pool.
         cause = each.message if each.reason == "Outage" else each.next_action
-        groups[each.name if len(incidents) <= MAX_ROWS else (alike, cause)].append(each)
-    order = (*_NEEDS_A_PERSON, None)
-    return sorted(
-        groups.values(), key=lambda group: order.index(group[0].phase if group[0].phase in order else None)
-    )
+        doubts = (each.kept_out, each.manual_action_needed)
+        groups[each.name if len(incidents) <= MAX_ROWS else (alike, cause, doubts)].append(each)
+    return sorted(groups.values(), key=lambda group: _urgency(group[0]))
+
+
+def _urgency(incident: IncidentView) -> tuple[bool, int, bool]:
+    """Return a sort key. A failure calls for a person too, by a message of its own."""
+    needs_person = incident.manual_action_needed or incident.phase == "Failed"
+    place = _STOPPED.index(incident.phase) if incident.phase in _STOPPED else len(_STOPPED)
+    return not needs_person, place, not incident.kept_out
 
 
 def _row(group: list[IncidentView], now: datetime, running: bool | None) -> Row:
     oldest = group[0]
     others = f" +{len(group) - 1}" if len(group) > 1 else ""
-    return oldest.target + others, phase(oldest), roughly(now - oldest.since), next_step(oldest, now, running)
+    coming = ("Needs a person. " if oldest.manual_action_needed else "") + next_step(oldest, now, running)
+    return oldest.target + others, phase(oldest), roughly(now - oldest.since), coming

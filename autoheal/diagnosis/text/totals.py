@@ -2,6 +2,7 @@
 
 from autoheal.diagnosis.text.sections import Row
 from autoheal.diagnosis.totals import Totals
+from autoheal.records.actions import Action
 from autoheal.records.holds import Reason
 from autoheal.wording import count
 
@@ -24,6 +25,9 @@ WHY_HELD: dict[str, str] = {
     Reason.POD_HOLD: "a pod did not allow the step",
     Reason.AWAITING_APPROVAL: "the step needed a person's approval",
     Reason.CANNOT_REPLACE: "no step was left to try",
+    Reason.QUARANTINED: "the node was quarantined",
+    Reason.NOT_VERIFIED: "the node's test gave no verdict",
+    Reason.FIX_RUNNING: "a fix was still running",
     Reason.MACHINE_STOPPED: "the machine was switched off",
     Reason.DRAIN_BLOCKED: "pods could not be moved off the node",
     Reason.POOL_BUSY: "too many nodes were out for repair",
@@ -39,21 +43,33 @@ WHY_HELD: dict[str, str] = {
 def totals_rows(totals: Totals, needless: str = "") -> list[Row]:
     """Describe the faults, and what was done or would have been. `needless` may name those steps."""
     unhealthy, after = totals.unhealthy_node_hours, totals.node_hours_after_first_step
-    steps = [count(totals.fences, "fence")] if totals.fences else []
+    optional = {Action.DRAIN: totals.drains, Action.FIX: totals.fixes, Action.FENCE: totals.fences}
+    steps = [count_steps(number, action) for action, number in optional.items() if number]
     steps += [count(totals.reboots, "reboot"), count(totals.replacements, "replacement")]
     faults = ("Faults", f"{totals.spells}, which kept nodes unhealthy for {hours(unhealthy)} node-hours")
     if totals.likely_needless is None:
         still = f"nodes stayed unhealthy for {hours(after)} node-hours"
-        return [faults, ("Done", ", ".join(steps)), ("After the first step", still)]
+        return [faults, ("Done", ", ".join(steps)), *_own_steps(totals), ("After the first step", still)]
     needless = (
         needless or f"{count(totals.likely_needless, 'step')}, after which the node soon came back anyway"
     )
     return [
         faults,
         ("Would have done", ", ".join(steps)),
+        *_own_steps(totals),
         ("Could have saved", f"at most {hours(after)} node-hours (an upper bound)"),
         ("Likely needless", needless if totals.likely_needless else "no step"),
     ]
+
+
+def _own_steps(totals: Totals) -> list[Row]:
+    jobs = ", ".join(f"{key} in {count(number, 'incident')}" for key, number in totals.jobs.items())
+    nodes = count(totals.quarantined_nodes, "machine") if totals.quarantined_nodes else ""
+    return [row for row in (("Jobs", jobs), ("Quarantined", nodes)) if row[1]]
+
+
+def count_steps(number: int, action: Action) -> str:
+    return f"{number} fixes" if action is Action.FIX and number != 1 else count(number, action.noun)
 
 
 def held_rows(totals: Totals) -> list[Row]:

@@ -6,7 +6,7 @@ import { byId, element, update } from "./dom.js";
 import { lane } from "./lane.js";
 import { rowLane } from "./row.js";
 import { groupedRows, isOpen, unfoldedRows } from "./rows.js";
-import { healthyIn, watchedIn } from "./summary.js";
+import { healthyIn, keptOutIn, watchedIn } from "./summary.js";
 import { count } from "./text.js";
 import { inFull } from "./time.js";
 
@@ -41,7 +41,8 @@ function poolNote(name, { nodes, controller }) {
   const own = nodes.filter((each) => each.group === name);
   if (!own.length) return "It has no nodes now.";
   const watched = controller.state === "running" ? `, ${watchedIn(own)} watched` : "";
-  return `${count(own.length, "node")}: ${healthyIn(own)} healthy${watched}`;
+  const keptOut = keptOutIn(own).map(([number, why]) => `, ${number} ${why}`);
+  return `${count(own.length, "node")}: ${healthyIn(own)} healthy${keptOut.join("")}${watched}`;
 }
 
 function moreButton(name, folded) {

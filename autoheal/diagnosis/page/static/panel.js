@@ -67,7 +67,7 @@ const rowsOf = (rows, target) => rows?.filter((each) => each.target === target |
 
 // What the chart says about a target. When this changes, the explanation would contradict the chart.
 export function stateOfTarget({ controller, incidents, nodes }, target) {
-  const phases = rowsOf(incidents, target).map((each) => [each.name, each.phase, each.reason]);
+  const phases = rowsOf(incidents, target).map((each) => [each.name, each.phase, each.reason, each.keptOut, each.manualActionNeeded]);
   return JSON.stringify([controller.state, phases, rowsOf(nodes, target).map((each) => each.fault)]);
 }
 

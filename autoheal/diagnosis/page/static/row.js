@@ -22,16 +22,16 @@ function stateName({ phase, reason }) {
 }
 
 export function pills(incident) {
-  const { phase, closedAt, dryRun } = incident;
+  const { phase, reason, keptOut, closedAt, dryRun } = incident;
   const tone = closedAt ? "closed" : needsPerson(incident) ? "failed" : (TONES[phase] ?? "acting");
-  return [pill(tone, stateName(incident)), dryRun && pill("closed", "dry run")];
+  return [pill(tone, stateName(incident)), keptOut !== reason && keptOut && pill("held", keptOut.toLowerCase()), dryRun && pill("closed", "dry run")];
 }
 
 function noteOf(incident, { data, isStale }) {
   if (incident.closedAt || isStale) return incident.message;
   if (data.controller.state !== "stopped") return incident.note;
   const node = data.nodes?.find((each) => each.target === incident.target);
-  if (node && !node.fault) return "The node is healthy now. autoheal is not running.";
+  if (node && !node.fault && !node.keptOut) return "The node is healthy now. autoheal is not running.";
   return incident.reason && incident.reason !== "DryRun" ? incident.message : "No step follows: autoheal is not running.";
 }
 

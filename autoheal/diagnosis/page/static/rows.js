@@ -9,13 +9,14 @@ const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 export const isOpen = (row) => (row.name ? !row.closedAt : Boolean(row.fault));
 export const keyOfRow = (row) => keyOf({ target: row.target, incident: row.name });
-export const needsPerson = (row) => ["Failed", "Paused"].includes(row.phase) || row.reason === "AwaitingApproval";
+export const needsPerson = (row) =>
+  ["Failed", "Paused"].includes(row.phase) || row.reason === "AwaitingApproval" || Boolean(row.manualActionNeeded);
 export const isInRange = (row, { start, end, isLive }) =>
   (isLive || Date.parse(row.since) <= end) && (!row.closedAt || Date.parse(row.closedAt) >= start);
 
 function urgency(row) {
   if (!isOpen(row)) return row.name ? 3 : 4;
-  return needsPerson(row) ? 0 : row.phase === "Held" || !row.name ? 1 : 2;
+  return needsPerson(row) ? 0 : row.phase === "Held" || row.keptOut || !row.name ? 1 : 2;
 }
 
 // Lower is better: the exact name, then its start or end, then any part of it, then the row's other words.
@@ -25,7 +26,7 @@ function rank(row, search) {
   if (names.includes(search) || row.name === search) return 0;
   if (names.some((name) => name.startsWith(search) || name.endsWith(search))) return 1;
   if (target.includes(search)) return 2;
-  const text = [target, row.group, row.name, row.phase, row.reason, row.message, row.fault].join(" ").toLowerCase();
+  const text = [target, row.group, row.name, row.phase, row.reason, row.keptOut, row.message, row.fault].join(" ").toLowerCase();
   return search.split(/\s+/).every((word) => text.includes(word)) ? 3 : NO_MATCH;
 }
 

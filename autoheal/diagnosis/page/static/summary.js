@@ -8,8 +8,12 @@ export const isUnread = (data, source) => data.unread.some((each) => each.source
 export const isBreakerOpen = (status) => ["Open", "Latched"].includes(status.breaker?.state);
 export const blockedByBreaker = (data) =>
   data.breakerBlocksNodes ? "It blocks node repairs and app heals." : "It blocks app heals, but not node repairs.";
-export const healthyIn = (nodes) => nodes.filter((each) => !each.fault).length;
+export const healthyIn = (nodes) => nodes.filter((each) => !each.fault && !each.keptOut).length;
 export const watchedIn = (nodes) => nodes.filter((each) => each.watched).length;
+
+// A node that is quarantined or untested may look healthy, but it takes no work.
+export const keptOutIn = (nodes) =>
+  [...Map.groupBy(nodes.filter((each) => each.keptOut), (each) => each.keptOut.toLowerCase())].sort().map(([why, own]) => [own.length, why]);
 
 function nodeSentences({ nodes, controller }) {
   if (!nodes) return "The nodes could not be read.";
@@ -17,7 +21,8 @@ function nodeSentences({ nodes, controller }) {
   const [healthy, watched] = [healthyIn(nodes), watchedIn(nodes)];
   const verb = nodes.length === 1 || healthy === 1 ? "is" : "are";
   const watching = controller.state === "running" ? ` autoheal watches ${count(watched, "node")}.` : "";
-  return `${healthy} of ${count(nodes.length, "node")} ${verb} healthy.${watching}`;
+  const keptOut = keptOutIn(nodes).map(([number, why]) => ` ${number} ${number === 1 ? "is" : "are"} ${why}.`);
+  return `${healthy} of ${count(nodes.length, "node")} ${verb} healthy.${keptOut.join("")}${watching}`;
 }
 
 function incidentSentence(data) {
