@@ -22,7 +22,17 @@ def general(configs: Sequence[Config]) -> Iterator[str]:
 def _not_tried(config: Config) -> Iterator[str]:
     if config.nodes.all_gates:
         yield "All gates count as open."
-    if any(each.require_approval for policy in config.nodes.policies for each in policy.variants):
+    variants = [each for policy in config.nodes.policies for each in policy.variants]
+    if any(each.drain_after is not None for each in variants):
+        yield "A node whose kubelet is silent is not drained."
+    if any(each.let_jobs_finish for each in variants):
+        yield "No drain waits for a pod, despite letJobsFinish."
+    if config.nodes.job_templates:
+        yield "Each Job ends at once. No fix cures a node, and every test passes."
+    if any(each.repeat_limit.repairs for each in variants):
+        yield "A quarantine ends with its fault, and the count goes on. Each machine is counted once."
+        yield "repeatLimit also counts repairs from before a replacement, so there may be fewer quarantines."
+    if any(each.require_approval for each in variants):
         yield "Each approval counts as given at once."
     if config.apps.enabled:
         yield "App heals spend nothing from the budget."

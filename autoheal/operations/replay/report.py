@@ -14,6 +14,7 @@ from autoheal.diagnosis.totals import (
     unhealthy_time,
 )
 from autoheal.diagnosis.views import View
+from autoheal.nodes.forecast import quarantined_at
 from autoheal.operations.replay import assumptions
 from autoheal.operations.replay.compare import Variant
 from autoheal.operations.replay.loop import Played, play
@@ -32,6 +33,7 @@ class ReplayedIncident(View):
     unhealthy_seconds: float
     actions: tuple[StepTaken, ...]
     held: tuple[str, ...]
+    quarantined_at: Time | None
 
 
 class Result(Totals):
@@ -92,6 +94,7 @@ def _result(played: Played, past: Past) -> Result:
             unhealthy_seconds=round(unhealthy_time(each.status, past.until).total_seconds(), 1),
             actions=steps_taken(each),
             held=hold_reasons(each),
+            quarantined_at=quarantined_at(each),
         )
         for each in played.incidents
     )

@@ -7,11 +7,11 @@ from itertools import pairwise, zip_longest
 from math import ceil
 
 from autoheal.diagnosis.text.sections import Row, Section, filled
-from autoheal.diagnosis.text.totals import held_rows, hours, labelled, totals_rows
+from autoheal.diagnosis.text.totals import count_steps, held_rows, hours, labelled, totals_rows
 from autoheal.durations import format_duration
 from autoheal.nodes.steps.ladder import LADDER
 from autoheal.operations.replay.report import Comparison, Replay, Scope
-from autoheal.records.actions import MACHINE_ACTIONS
+from autoheal.records.actions import CALLED_ACTIONS
 from autoheal.records.base import show_duration
 from autoheal.wording import count
 
@@ -21,6 +21,8 @@ _EDGES = (timedelta(minutes=5), timedelta(hours=2), timedelta(days=1))
 
 def replay_text(replay: Replay) -> list[Section]:
     rows = [*totals_rows(replay, _needless(replay)), *held_rows(replay), *_worst(replay)]
+    if not replay.quarantined_nodes and any(each.repeat_limit.repairs for each in replay.policy.policies):
+        rows.insert(2, ("Quarantined", "no machine"))
     return filled(
         Section(_title(replay), rows),
         Section("How long the faults lasted", _histogram(replay)),
@@ -32,15 +34,19 @@ def comparison_text(comparison: Comparison) -> list[Section]:
     runs, key = comparison.runs, next(iter(comparison.runs[0].settings))
     columns = {
         key: [each.settings[key] for each in runs],
+        "DRAINS": [str(each.drains) for each in runs],
+        "FIXES": [str(each.fixes) for each in runs],
         "FENCES": [str(each.fences) for each in runs],
         "REBOOTS": [str(each.reboots) for each in runs],
         "REPLACEMENTS": [str(each.replacements) for each in runs],
+        "QUARANTINED": [str(each.quarantined_nodes) for each in runs],
         "NEEDLESS": [str(each.likely_needless) for each in runs],
         "HELD": [str(sum(bool(it.held) for it in each.incidents)) for each in runs],
         "SAVED AT MOST": [f"{hours(each.node_hours_after_first_step)} h" for each in runs],
     }
-    if not any(each.fences for each in runs):
-        del columns["FENCES"]
+    for optional in ("DRAINS", "FIXES", "FENCES", "QUARANTINED"):
+        if set(columns[optional]) == {"0"}:
+            del columns[optional]
     raised = [
         f"With {each.settings[key]}, {other} is raised to {value}, to keep the steps in order."
         for each in runs
@@ -66,7 +72,7 @@ def _assumptions(scope: Scope, *more: str) -> Section:
 def _needless(replay: Replay) -> str:
     found = [(it.action, each.node) for each in replay.incidents for it in each.actions if it.likely_needless]
     actions, nodes = Counter(action for action, _ in found), Counter(node for _, node in found)
-    steps = ", ".join(count(actions[each], each.noun) for each in MACHINE_ACTIONS if actions[each])
+    steps = ", ".join(count_steps(actions[each], each) for each in CALLED_ACTIONS if actions[each])
     return f"{steps}, for example on {nodes.most_common(1)[0][0]}" if found else ""
 
 
@@ -86,7 +92,10 @@ def _histogram(replay: Replay) -> list[Row]:
     """Count the faults by length. Each wait begins a bar, so the faults that reach a step can be read off."""
     if not replay.each_spell:
         return []
-    waits = {wait: step.action for step in LADDER if (wait := step.wait(replay.policy)) is not None}
+    waits = defaultdict(list)  # a cordon, a drain and a fix may have the same wait
+    for step in LADDER:
+        if (wait := step.wait(replay.policy)) is not None:
+            waits[wait].append(step.action.noun)
     edges = sorted({*_EDGES, *filter(None, waits)})
     # A fault that has not ended has no length yet, so it gets a bar after all the others.
     not_ended = len(edges) + 1
@@ -98,7 +107,7 @@ def _histogram(replay: Replay) -> list[Row]:
     rows: list[Row] = []
     for index, (name, low) in enumerate(zip_longest(names, (timedelta(), *edges))):
         bar = "#" * ceil(BAR_WIDTH * counts[index] / most)
-        mark = f"<- {waits[low].noun} after {format_duration(low)}" if low in waits else ""
+        mark = f"<- {', '.join(waits[low])} after {format_duration(low)}" if low in waits else ""
         rows.append((name, str(counts[index]).rjust(len(str(most))), bar, mark))
     return rows
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from autoheal.diagnosis.totals import hold_reasons, steps_taken, totals_of
+from autoheal.nodes.forecast import quarantined_at
 from autoheal.operations.replay.fault_file import read_fault_file
 from autoheal.operations.replay.from_faults import past_from_faults
 from autoheal.operations.replay.report import replay
@@ -35,6 +36,13 @@ OPTIONS = [
     {"nodes": {"overrides": [{"selector": "agentpool=gpu", "rebootAfter": "never"}]}},
     {"budget": {"limit": 8}},
     {"nodes": {"stableAfter": "4m"}},
+]
+OWN_STEPS = [
+    {"nodes": {"drainAfter": "70s", "letJobsFinish": True}},
+    {"nodes": {"fixAfter": "100s", "fixJob": "restart"}},
+    {"nodes": {"collectJob": "logs"}},
+    {"nodes": {"verifyJob": "burn-in"}},
+    {"nodes": {"repeatLimit": {"repairs": 1, "within": "3h"}}},
 ]
 
 
@@ -96,16 +104,20 @@ def replayed(config, faults, file):
     return replay(config, past_from_faults(read_fault_file(file), None, config.nodes))
 
 
-def check(seed, file):
+def check(seed, file, own_steps=()):
     random = Random(seed)
     config, faults = random_config(random), list(random_faults(random))
+    for option in own_steps:
+        config = merged(config, option) if random.random() < 0.7 else config
     sim = dry_run(config, faults)
+    assert sim.jobs.made == []
     result = replayed(sim.config, faults, file)
     real = sorted(sim.incidents(), key=lambda each: (each.spec.node.name, each.spec.number))
     ours = sorted(result.incidents, key=lambda each: each.node)
     assert [each.node for each in ours] == [each.spec.node.name for each in real]
     for got, incident in zip(ours, real, strict=True):
         steps = steps_taken(incident)
+        assert bool(got.quarantined_at) == bool(quarantined_at(incident)), got
         assert got.held == hold_reasons(incident), got
         assert [(it.action, it.likely_needless) for it in got.actions] == [
             (it.action, it.likely_needless) for it in steps
@@ -127,3 +139,10 @@ def test_each_step_and_hold_and_the_totals_are_those_of_a_dry_run(tmp_path):
     }
     held = {reason for each in incidents for reason in each.held}
     assert held == {"Outage", "BudgetExhausted", "Window", "PoolBusy", "PoolStopped", "CannotReplace"}
+
+
+def test_it_agrees_with_a_dry_run_of_the_users_own_steps(tmp_path):
+    # With seed 5, two nodes want the last slot in the same second, and then either may get it.
+    results = [check(seed, tmp_path / "faults.csv", OWN_STEPS) for seed in range(12) if seed != 5]
+    assert {key for each in results for key in each.jobs} == {"fixJob", "collectJob", "verifyJob"}
+    assert all(any(getattr(each, it) for each in results) for it in ("drains", "fixes", "quarantined_nodes"))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from autoheal.errors import BadInput
 from autoheal.operations.replay.fault_file import MAX_MIB
-from tests.operations.replay.command import replay_json
+from tests.operations.replay.command import replay_json, replay_text
 
 CLEAN = """node,start,end,pool
 gpu-1,2030-01-13 10:00,2030-01-13 10:20,gpu
@@ -41,8 +41,27 @@ def test_the_clean_file(replayed):
         "unhealthySeconds": 1200,
         "actions": [{"action": "Reboot", "at": "2030-01-13T10:15:00Z", "likelyNeedless": True}],
         "held": [],
+        "quarantinedAt": None,
     }
     assert result["incidents"][2]["until"] is None
+
+
+def test_a_machine_that_repeat_limit_stops_twice_is_counted_once(tmp_path):
+    days = {"often": (1, 2, 3, 4), "at-the-limit": (5, 6), "seldom": (7, 8, 20)}
+    rows = [f"{it},2030-01-{day:02} 10:00,2030-01-{day:02} 10:20" for it in days for day in days[it]]
+    (tmp_path / "faults").write_text("\n".join(["node,start,end", *rows]))
+    (tmp_path / "config").write_text("nodes: {repeatLimit: {repairs: 2, within: 10d}}")
+    flags = ("--faults", tmp_path / "faults", "--fleet", 20, "--config", tmp_path / "config")
+    result = replay_json(*flags)
+    assert (result["quarantinedNodes"], result["reboots"]) == (1, 7)
+    assert [(it["node"], it["quarantinedAt"]) for it in result["incidents"] if it["quarantinedAt"]] == [
+        ("often", "2030-01-03T10:15:00Z"),
+        ("often", "2030-01-04T10:15:00Z"),
+    ]
+    text = " ".join(replay_text(*flags).split())
+    assert ("Quarantined 1 machine " in text, "Each machine is counted once." in text) == (True, True)
+    compared = replay_json(*flags, "--compare", "nodes.repeatLimit.repairs=1,4")
+    assert [each["quarantinedNodes"] for each in compared["runs"]] == [3, 0]
 
 
 def with_dates(*dates):
