@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
+from itertools import product
 
 from prometheus_client import (
     CollectorRegistry,
@@ -17,10 +18,12 @@ from prometheus_client.registry import Collector
 
 from autoheal import __version__
 from autoheal.config.model import Config
+from autoheal.nodes.forecast import kept_out
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.records.actions import MACHINE_ACTIONS, Action
 from autoheal.records.budget import BreakerState
 from autoheal.records.incident import Outcome
+from autoheal.records.progress import JobOutcome
 
 ACTION_SHOWN_FOR = timedelta(days=1)
 
@@ -57,7 +60,7 @@ class Metrics(Collector):
         )
         self.actions = Counter(
             "autoheal_actions",
-            "Fences, reboots and replacements.",
+            "Fixes, fences, reboots and replacements.",
             ["action", "provider", "outcome"],
             registry=registry,
         )
@@ -65,8 +68,13 @@ class Metrics(Collector):
             for action in MACHINE_ACTIONS:
                 for outcome in Outcome:
                     self.actions.labels(action, provider.label, outcome)
-
+        self.drains = Counter("autoheal_drains", "Drains after drainAfter.", registry=registry)
+        self.jobs = Counter(
+            "autoheal_jobs", "Jobs that have ended.", ["key", "template", "outcome"], registry=registry
+        )
         for template, keys in config.nodes.job_templates.items():
+            for key, ending in product(keys, JobOutcome):
+                self.jobs.labels(key, template, ending)
             for outcome in Outcome if "fixJob" in keys else ():
                 self.actions.labels(Action.FIX, f"job/{template}", outcome)
 
@@ -111,6 +119,12 @@ def node_gauges(snapshot: NodeSnapshot) -> Iterator[Metric]:
             for each in incidents
             if (reason := each.status.reason if each.unreadable else each.status.manual_action_needed)
         },
+    )
+    yield gauge(
+        "node_kept_out",
+        "1 for each node that is quarantined or has yet to pass its test, however healthy it looks.",
+        ["node", "pool", "reason"],
+        {(it.spec.node.name, it.spec.node.pool, why.value): 1 for it in incidents if (why := kept_out(it))},
     )
     shown_since = snapshot.now - ACTION_SHOWN_FOR
     yield gauge(

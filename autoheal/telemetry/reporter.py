@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 
+from autoheal.nodes.forecast import RecordedJob, recorded_jobs
 from autoheal.records.base import API_VERSION, Entry, last_number
 from autoheal.records.budget import HealBudget
 from autoheal.records.events import event_named
@@ -34,6 +35,14 @@ class Reporter:
         for attempt in new.status.actions:
             if attempt.request_id in _answered(new) - counted:
                 self._metrics.actions.labels(attempt.action, attempt.provider, attempt.outcome).inc()
+        ended_before = _ended_jobs(old) if old else {}
+        for name, job in _ended_jobs(new).items():
+            if name not in ended_before:
+                self._metrics.jobs.labels(job.key, job.run.template, job.run.outcome).inc()
+        told = last_number(old.status.timeline) if old else 0
+        self._metrics.drains.inc(
+            sum(it.event == "NodeDrained" and it.number > told for it in new.status.timeline)
+        )
         down = new.status.time_to_recover
         if old and old.is_open and down is not None and not new.spec.dry_run:
             self._metrics.recovery_duration.observe(down.total_seconds())
@@ -71,3 +80,7 @@ class Reporter:
 def _answered(incident: NodeIncident) -> set[str]:
     actions = incident.status.actions
     return {each.request_id for each in actions if each.answered_at or each.outcome is Outcome.DRY_RUN}
+
+
+def _ended_jobs(incident: NodeIncident) -> dict[str, RecordedJob]:
+    return {each.run.name: each for each in recorded_jobs(incident) if each.run.outcome}

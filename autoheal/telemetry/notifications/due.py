@@ -17,6 +17,7 @@ from autoheal.telemetry.notifications import outages
 # An entry can be stored after one with a later time, so recent ones are told apart by their number.
 REMEMBERED_FOR = timedelta(hours=1)
 MAX_REMEMBERED = 200
+_SETTLED_BY_RESUME = ("NodeQuarantined", "AwaitingApproval", "JobNotMade", "JobFailed", MANUAL_ACTION_NEEDED)
 
 
 Incident = NodeIncident | AppIncident
@@ -103,6 +104,9 @@ def left_out(delivery: Delivery, budget: HealBudget) -> list[News]:
 
 def is_still_true(event: str, at: datetime, incident: Incident | None) -> bool:
     """Tell whether an entry still holds. A late message must not call a person to what has been settled."""
+    resumed_at = incident.resumed_at if isinstance(incident, NodeIncident) else None
+    if event in _SETTLED_BY_RESUME and resumed_at and resumed_at > at:
+        return False
     if isinstance(incident, NodeIncident) and event == "AwaitingApproval":
         # A node that is healthy for a moment needs no approval, but may again, and nobody is asked twice.
         asked = incident.status.approvals_asked[-1:]

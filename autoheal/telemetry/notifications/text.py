@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from autoheal.config.model import Config
+from autoheal.nodes.forecast import kept_out, recorded_jobs
 from autoheal.nodes.observe.faults import describe_fault
 from autoheal.records.base import one_line, show_duration, show_time
 from autoheal.records.budget import HealBudget, group_name
@@ -116,13 +117,21 @@ def _facts(news: News) -> list[str]:
         for each in status.actions
         if each.requested_at <= entry.at and not incident.spec.dry_run
     )
+    was_drained = any(it.event == "NodeDrained" and it.at <= entry.at for it in status.timeline)
+    steps = ["drain", *tried] if was_drained and not incident.spec.dry_run else tried
+    jobs = [
+        f"{job.key} {job.run.template} ({job.run.outcome or 'running'})"
+        for job in recorded_jobs(incident)
+        if job.started_at <= entry.at
+    ]
     return [
         *_faults(incident),
         *lines,
-        f"Node: {incident.spec.node.name}",
+        f"Node: {incident.spec.node.name}" + (f" ({why.lower()})" if (why := kept_out(incident)) else ""),
         f"Pool: {incident.spec.node.pool}",
         f"Down for: {show_duration(down)}",
-        f"Tried: {', '.join(tried) or 'nothing'}",
+        f"Tried: {', '.join(steps) or 'nothing'}",
+        *([f"Jobs: {', '.join(jobs)}"] if jobs else []),
     ]
 
 
