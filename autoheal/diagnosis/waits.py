@@ -50,7 +50,7 @@ class Cause(NamedTuple):
 def waits_of(config: Nodes, node: Node, cause: Cause) -> tuple[WaitView, ...]:
     """List the waits of a node with this trouble. A feature that is off, and that nobody set, is left out."""
     policy, sections, found = (
-        node.policy.for_entry_named(cause.entry),
+        node.policy.for_entry_named(cause.entry) or node.policy,
         list(_sections(config, node, cause)),
         [],
     )

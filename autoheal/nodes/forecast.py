@@ -41,7 +41,7 @@ FOUND_BY_ASKING = (
     Reason.BUSY,
 )
 JOB_KEYS = {Action.FIX.value: "fixJob", COLLECT: "collectJob", VERIFY: "verifyJob"}  # by step
-_NO_VERDICT = (JobOutcome.NEVER_STARTED, JobOutcome.NOT_MADE, JobOutcome.DELETED)
+_NO_VERDICT = (JobOutcome.NEVER_STARTED, JobOutcome.NOT_MADE, JobOutcome.DELETED, JobOutcome.UNKNOWN)
 
 
 class KeptOut(StrEnum):

@@ -85,10 +85,14 @@ def _own_steps(facts: Facts, node: Node, proposal: Proposal) -> Iterator[str]:
     is_collected = (
         collection.ended_at and collection.started_at and collection.started_at >= course.steps_from
     )
-    if waits.collect_job and step.wipes_evidence(facts) and not is_collected:
-        yield f"The collectJob {waits.collect_job} runs first."
-    if waits.verify_job and not step.destroys(facts):
-        yield f"It then stays cordoned until it passes the verifyJob {waits.verify_job}."
+    if (
+        (collection_job := facts.template(course, "collect_job"))
+        and step.wipes_evidence(facts)
+        and not is_collected
+    ):
+        yield f"The collectJob {collection_job} runs first."
+    if (test := facts.template(course, "verify_job")) and not step.destroys(facts):
+        yield f"It then stays cordoned until it passes the verifyJob {test}."
 
 
 def _assume_begun(facts: Facts, node: Node, step: Step) -> None:

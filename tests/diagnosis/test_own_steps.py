@@ -121,9 +121,9 @@ def test_explain_shows_each_job_with_its_result_and_its_message(sim):
     found = explained(sim, "n1")
     assert [(it.key, it.template, it.outcome, it.message) for it in found.incidents[0].jobs] == [
         ("collectJob", "logs", "Succeeded", ""),
-        ("verifyJob", "burn-in", "Failed", "bad memory"),
+        ("verifyJob", "burn-in", "Failed", "main exited with 1: bad memory"),
     ]
-    assert "  Message   bad memory\n" in text_of(found)
+    assert "  Message   main exited with 1: bad memory\n" in text_of(found)
     assert "It is running." in text_of(explained(sim, "n8"))
     assert explained(sim, "n2").incidents[0].jobs[-1].name is None
 
@@ -144,6 +144,24 @@ def test_resume_is_advised_only_where_it_does_something(sim):
     resume(sim, "n1")
     resume(sim, "n2")
     assert [it for it in STATES if awaits_resumption(sim.incident(it))] == ["n5"]
+
+
+def test_each_ending_that_is_no_verdict_lets_the_test_run_again(sim):
+    incident = sim.incident("n2")
+    test = incident.status.progress("Verify")
+
+    def ended_as(outcome):
+        progress = {"Verify": test.replace(job=test.job.replace(outcome=outcome))}
+        return incident.replace(status=incident.status.with_progress(progress))
+
+    again = {each for each in JobOutcome if awaits_resumption(ended_as(each))}
+    assert again == {"NeverStarted", "NotMade", "Deleted", "Unknown"}
+
+
+def test_a_quarantine_is_explained_after_its_entry_has_left_the_config(sim):
+    sim.restart({"nodes": {"verifyJob": "burn-in"}})
+    sim.run(5 * MINUTE)
+    assert {each.source for each in explained(sim, "n1").waits} == {"nodes", "default"}
 
 
 def test_a_pause_does_not_hide_a_quarantine_and_resume_is_said_to_end_both(sim):
@@ -194,13 +212,17 @@ def test_a_dry_run_shows_what_it_would_have_done_and_keeps_no_node_out():
     nodes = {"fixAfter": "1m", "fixJob": "restart", "verifyJob": "burn-in", "repeatLimit": {"repairs": 1}}
     sim = Simulation({"dryRun": True, "nodes": nodes})
     sim.kill("n1")
+    sim.after(3 * MINUTE, lambda: sim.recover("n1"))
+    sim.run(HOUR)
+    sim.kill("n1")
     sim.run(20 * MINUTE)
     assert [each.kept_out for each in status_of(snapshot(sim)).incidents] == [None]
     assert "autoheal resume node/n1" not in commands(explained(sim, "n1"))
     sim.recover("n1")
     sim.run(HOUR)
     text = "\n".join(lay_out(history_text(history_of(snapshot(sim), None))))
-    assert "Would have been given a fix after 1m, quarantined after 15m." in text
+    assert "Would have been given a fix after 1m (likely needless)." in text
+    assert "Would have been quarantined after 1m." in text
     assert "The verifyJob burn-in would have run." in text
 
 

@@ -78,7 +78,7 @@ def test_a_message_names_the_quarantine_the_drain_and_each_job():
         return compose(due(receiver(event), [sim.incident(name)], BLANK), sim.config, BLANK, sim.now).body
 
     quarantined = body("n1", "NodeQuarantined")
-    assert "failed: bad memory. Once it is mended, `autoheal resume node/n1`" in quarantined
+    assert "exited with 1: bad memory. Once it is mended, `autoheal resume node/n1`" in quarantined
     assert "\nNode: n1 (quarantined)\n" in quarantined
     assert "\nJobs: collectJob logs (Succeeded), verifyJob burn-in (Failed)\n" in quarantined
     assert "\nTried: drain, fix by job/restart (Accepted)\n" in body("n4", "NodeRecovered")

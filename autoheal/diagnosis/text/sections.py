@@ -21,6 +21,7 @@ _JOB_RESULTS: dict[str, str] = {
     JobOutcome.NOT_MADE: "could not be made",
     JobOutcome.DELETED: "was deleted by someone else",
     JobOutcome.ENDED: "was ended by autoheal",
+    JobOutcome.UNKNOWN: "could not be read at its deadline",
     JobOutcome.DRY_RUN: "would have run",
 }
 

@@ -28,6 +28,7 @@ WHY_HELD: dict[str, str] = {
     Reason.QUARANTINED: "the node was quarantined",
     Reason.NOT_VERIFIED: "the node's test gave no verdict",
     Reason.FIX_RUNNING: "a fix was still running",
+    Reason.STALE_CONDITION: "the fault's detector had stopped reporting",
     Reason.MACHINE_STOPPED: "the machine was switched off",
     Reason.DRAIN_BLOCKED: "pods could not be moved off the node",
     Reason.POOL_BUSY: "too many nodes were out for repair",
