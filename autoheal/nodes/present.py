@@ -86,10 +86,9 @@ def last_chance(facts: Facts, shown: Proposal) -> str:
 def _waiting(facts: Facts, status: IncidentStatus, step: NextStep, remark: str) -> IncidentStatus:
     shown, hold = step.shown, step.expected_hold
     is_cordoned = status.progress(Action.CORDON).started_at and facts.node and facts.node.cordoned_by_us
-    untouched = (
-        Phase.WAITING,
-        f"Unhealthy: {step.proposal.course.described}.{' It is cordoned.' if is_cordoned else ''}",
-    )
+    course = step.proposal.course
+    state = f"{'Quarantined, because' if course.quarantine else 'Unhealthy:'} {course.described}."
+    untouched = Phase.WAITING, f"{state}{' It is cordoned.' if is_cordoned else ''}"
     phase, standing = next(((it.phase, text) for it in LADDER if (text := it.standing(facts))), untouched)
     plan = f"{shown.action} at {show_time(shown.due)}" if shown.step else "No step is left"
     if chance := last_chance(facts, shown):

@@ -105,7 +105,7 @@ def test_a_machine_goes_to_its_vendor_and_is_tested_again_when_it_is_resumed():
     codes = [0, 1]
     sim = with_test(lambda _: codes.pop(), **NEVER_REPLACED)
     sim.hang("n1")
-    sim.run(HOUR)
+    sim.run(25 * MINUTE)
     assert (sim.state("n1"), told(sim)) == ("Held/Quarantined", ["Quarantined"])
     assert "bad memory" in sim.incident("n1").status.message
     sim.edit_node("n1", spec={"unschedulable": None})

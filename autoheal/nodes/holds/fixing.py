@@ -17,7 +17,7 @@ def fix_is_running(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
     ends_at = jobs.deadline(progress.replace(job=run.replace(outcome=None))) or facts.now
     if jobs.may_still_run(facts, Action.FIX):
         remedy = f"`kubectl -n {run.namespace} delete job {run.name}` ends it."
-        until = ends_at if facts.now < ends_at else None
+        until = ends_at if facts.cluster.now < ends_at else None
         return Hold(Reason.FIX_RUNNING, f"The fixJob {run.template} is running. {remedy}", until)
     if run.outcome is not JobOutcome.SUCCEEDED or not progress.ended_at or proposal.manual:
         return None

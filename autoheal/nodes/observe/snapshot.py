@@ -136,6 +136,7 @@ class NodeSnapshot(Snapshot[NodeIncident]):
         """Return the soonest of the deadlines that belong to no incident."""
         times = [accounts.next_change(self.account, self.config.budget, self.now)]
         times += [each.joins_by for each in self.unhealthy if each.joining]
+        times += [outage.stops_counting_at(each, self.config) for each in self.unhealthy]
         return soonest([*times, self.next_outage_change()], self.now)
 
     def next_outage_change(self) -> datetime | None:

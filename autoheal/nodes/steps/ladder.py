@@ -1,7 +1,7 @@
 """The order of the steps, and which of them is next for an incident."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import MappingProxyType
 
 from autoheal.config.nodes import Policy
@@ -71,6 +71,7 @@ def next_for(facts: Facts, course: Course, left_out: LeftOut = NONE_LEFT_OUT) ->
                 course.retry_at(step.action),
             )
             return Proposal(step, max(filter(None, times)), course, skipped)
+    wait = timedelta() if facts.incident.quarantine else wait  # its health no longer decides
     return Proposal(None, max(course.counts_from + wait, earliest), course, skipped)
 
 
