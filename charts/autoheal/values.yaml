@@ -3,7 +3,7 @@
 enabled: true
 
 # autoheal's config file, except for `enabled`, which is set above.
-# With no provider, unhealthy nodes are tracked and reported, and nothing is done to them.
+# With no provider and no Job, unhealthy nodes are tracked and reported, and nothing is done to them.
 config: {}
   # environment: production
   # dryRun: true

@@ -1,10 +1,13 @@
 import json
+import re
 from itertools import product
 
 import pytest
 import yaml
 
+from autoheal.config.load import load_config
 from autoheal.config.model import Config
+from autoheal.errors import BadInput
 from autoheal.operations.rbac import Permission, needed_permissions
 from tests.chart.helm import CHART, NAMESPACE, WEBHOOK, HelmError, alert_rules, config_text, helm, one, render
 from tests.chart.samples import with_bmcs
@@ -60,11 +63,54 @@ def granted(objects):
         {"config": {"apps": {"enabled": True, "destinations": ["here"], **ELSEWHERE}}},
         {"config": {"apps": {"enabled": True, "namespaces": ["a", "default", "a"]}, "dryRun": True}},
         {"config": {"apps": {"enabled": True}, "providers": [WEBHOOK]}, "enabled": False},
+        {"config": {"jobs": {"namespace": NAMESPACE}, "nodes": {"fixJob": "unused"}}},
+        {"config": {"nodes": {"fixJob": "a", "fixAfter": "0s", "fenceAfter": "1m"}}},
+        {"config": {"nodes": {"collectJob": "a"}, "jobs": {"namespace": "default"}}, "enabled": False},
+        {"config": {"nodes": {"verifyJob": "a"}, "providers": KUBE_DRIVERS, "dryRun": True}},
+        {"config": {"nodes": {"overrides": [{"selector": "a", "verifyJob": "a"}]}, "jobs": None}},
+        {"config": {"nodes": {"fixJob": "a", "taints": [{"key": "a", "fixAfter": "1m"}]}}},
+        {
+            "config": {
+                "nodes": {"overrides": [{"selector": "a", "conditions": [{"type": "A", "collectJob": "a"}]}]}
+            }
+        },
     ],
 )
 def test_the_rights_are_exactly_those_that_the_config_needs(values):
     objects = render(values)
     assert granted(objects) == needed_permissions(config_of(objects), NAMESPACE)
+
+
+@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "cordonAfter: 1m, drainAfter: 60s, fixAfter: 1m, fixJob: a",
+        "cordonAfter: 2m, drainAfter: 1m",
+        "cordonAfter: 2m, fixAfter: 1m, fixJob: a",
+        "drainAfter: 1m, fenceAfter: 1m",
+        "drainAfter: 15m",
+        "fixAfter: 15m, fixJob: a",
+        "fixAfter: 1m",
+        "fixAfter: 1m, fixJob: a, overrides: [{selector: a, fixJob: ''}]",
+        "fixAfter: 1m, fixJob: a, overrides: [{selector: a, fixJob: null}]",
+        "fixAfter: 1m, fixJob: a, taints: [{key: a, fixJob: ''}]",
+        "fixAfter: 5m, fixJob: a, conditions: [{type: A, rebootAfter: 2m}]",
+        "taints: [{key: a, drainAfter: 9m}], overrides: [{selector: a, rebootAfter: 5m}]",
+        "taints: [{key: a, drainAfter: 9m}], overrides: [{selector: a, rebootAfter: 5m, drainAfter: Never}]",
+        "taints: [{key: a, drainAfter: 9m}], overrides: [{selector: a, rebootAfter: 5m, taints: []}]",
+        "overrides: [{selector: a, fixAfter: never, taints: [{key: a, fixAfter: 1m}]}]",
+    ],
+)
+def test_the_chart_refuses_the_same_waits_as_the_config_and_names_the_same_key(nodes, major, tmp_path):
+    (tmp_path / "values").write_text(text := f"config: {{nodes: {{{nodes}}}}}")
+    try:
+        config = load_config(tmp_path / "values")
+    except BadInput as refusal:
+        with pytest.raises(HelmError, match=re.escape(re.search(r"nodes\S+: ", str(refusal))[0])):
+            render(text, major=major)
+    else:
+        assert config_of(render(text, major=major)) == config
 
 
 def test_by_default_there_is_no_right_to_secrets_or_applications_and_none_to_change_a_node():
@@ -117,6 +163,7 @@ def test_the_argo_cd_example_renders_and_the_chart_lints():
             "config: {nodes: {fenceAfter: 1h, rebootAfter: never}}",
             "replaceAfter: 30m is not above fenceAfter",
         ),
+        (f"config: {{jobs: {{namespace: {NAMESPACE}}}, nodes: {{verifyJob: a}}}}", "own namespace"),
         ("config: {providers: [{driver: aws, settings: {regoin: eu-west-1}}]}", "regoin"),
         ("config: {notifications: [{urlFile: /a, events: [NodeReplace]}]}", "events"),
         ("prometheusRule: {alerts: {AutohealOutages: {enabled: false}}}", "AutohealOutages"),

@@ -43,6 +43,16 @@ def test_fencing_adds_one_right():
     assert fencing - permissions("aws") == {"list volumeattachments.storage.k8s.io"}
 
 
+def test_jobs_can_be_made_only_in_their_namespace_and_not_in_a_dry_run():
+    nodes = {"verifyJob": "a", "replaceAfter": "never"}
+    reading = {"get cronjobs", "get jobs", "list jobs", "delete jobs"}
+    for dry_run, wanted in ((True, reading), (False, reading | {"create jobs"})):
+        with_jobs = permissions(nodes=nodes, jobs={"namespace": "mine"}, dryRun=dry_run)
+        assert with_jobs == permissions("redfish", dryRun=dry_run) | {
+            f"{each}.batch in namespace mine" for each in wanted
+        }
+
+
 def test_switching_off_keeps_the_rights_to_undo_and_to_finish():
     assert permissions("aws", enabled=False) == permissions("aws")
 

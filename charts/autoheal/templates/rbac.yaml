@@ -25,6 +25,8 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 {{- /* `enabled` plays no part: switched off, autoheal needs its rights to undo what it did. */}}
 {{- $config := .Values.config }}
 {{- $apps := $config.apps | default dict }}
+{{- $jobsNamespace := include "autoheal.jobsNamespace" . }}
+{{- $repairs := or $config.providers $jobsNamespace }}
 {{- $acts := and $config.providers (not $config.dryRun) }}
 {{- $fences := false }}
 {{- $hasReplaceAfter := not ($config.nodes).replaceAfter }}
@@ -44,7 +46,7 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch{{ if $config.providers }}, patch{{ end }}{{ if $replaces }}, delete{{ end }}]
+    verbs: [get, list, watch{{ if $repairs }}, patch{{ end }}{{ if $replaces }}, delete{{ end }}]
   - apiGroups: [autoheal.dev]
     resources: [nodeincidents, appincidents]
     verbs: [get, list, watch, create, update, delete]
@@ -56,7 +58,7 @@ rules:
     resources: [leases]
     resourceNames: [autoheal]
     verbs: [get]
-  {{- if $config.providers }}
+  {{- if $repairs }}
   - apiGroups: [""]
     resources: [pods, persistentvolumes]
     verbs: [list]
@@ -75,7 +77,7 @@ rules:
     resources: [leases]
     verbs: [get]
   {{- end }}
-  {{- if $acts }}
+  {{- if and $repairs (not $config.dryRun) }}
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -143,6 +145,26 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [applications]
     verbs: [get, list, watch, patch]
+{{- end }}
+{{- end }}
+
+{{- if $jobsNamespace }}
+{{- /*
+That namespace is the user's: its labels decide what a Job may do, and an uninstall must not delete its Secrets.
+`helm template` sees no cluster, not even kube-system, and a parent chart may bring the namespace itself.
+*/}}
+{{- $isMissing := and .Chart.IsRoot (not (lookup "v1" "Namespace" "" $jobsNamespace)) }}
+{{- if not (and $isMissing (lookup "v1" "Namespace" "" "kube-system")) }}
+{{- include "autoheal.role" (list . "-jobs" $jobsNamespace) }}
+rules:
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, delete{{ if not $config.dryRun }}, create{{ end }}]
+{{- else if .Values.enabled }}
+{{- fail (printf "config.jobs.namespace: there is no namespace %s: create it first, as in examples/jobs-namespace.yaml" $jobsNamespace) }}
 {{- end }}
 {{- end }}
 
