@@ -11,7 +11,7 @@ from typer import Option
 from autoheal.cli.chosen import with_chosen_flags
 from autoheal.cli.options import ConfigFile, Kubeconfig, KubeContext, Namespace, Output
 from autoheal.cli.output import note, print_data, printable
-from autoheal.errors import Failure, flag_value
+from autoheal.errors import BadInput, Failure, flag_value
 
 
 def run(
@@ -35,6 +35,7 @@ def run(
     from autoheal.kube.connect import connect
     from autoheal.kube.driver_client import driver_context
     from autoheal.nodes.effects.drivers import load_drivers
+    from autoheal.operations.rbac import why_jobs_are_unsafe
     from autoheal.telemetry.logs import log_as_json
     from autoheal.telemetry.notifications.receiver import check_receivers
 
@@ -42,8 +43,11 @@ def run(
     check_receivers(config.notifications)
     log_as_json()
     client = connect(kubeconfig, context)
+    namespace = namespace or client.namespace
+    if unsafe := why_jobs_are_unsafe(config, client, namespace):
+        raise BadInput(unsafe)
     drivers = load_drivers(config.providers, driver_context(client))
-    Replica(config, config_file, client, drivers, namespace or client.namespace).run(address, stopped)
+    Replica(config, config_file, client, drivers, namespace).run(address, stopped)
 
 
 def plan(
@@ -95,7 +99,7 @@ def check(
     namespace: Namespace = None,
     output: Output = None,
 ) -> None:
-    """Check the config, CRDs, rights and drivers. Changes nothing; exits 1 on a problem.
+    """Check the config, CRDs, rights, Jobs and drivers. Changes nothing; exits 1 on a problem.
 
     The rights and credentials are those of whoever runs it, so run it in the controller's pod.
     """
@@ -135,7 +139,7 @@ def cleanup(
     context: KubeContext = None,
     namespace: Namespace = None,
 ) -> None:
-    """Undo autoheal's cordons, taints, annotations and app pauses.
+    """Undo autoheal's cordons, taints, annotations and app pauses, and end its Jobs.
 
     A running controller cannot act during the cleanup, or for a minute after it. The records stay.
     """

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from autoheal.apps.argocd.projects import SETTINGS_NAME
 from autoheal.config.model import Config, Provider
+from autoheal.kube.client import Client
 from autoheal.records.base import GROUP
 from autoheal.records.leader import LEASE_NAME
 from autoheal.telemetry.events import NAMESPACE as EVENT_NAMESPACE
@@ -47,6 +48,17 @@ def needed_permissions(config: Config, namespace: str) -> frozenset[Permission]:
     if config.apps.enabled and not config.apps.kubeconfig:
         permissions |= _app_healing(config.apps.namespaces)
     return frozenset(permissions)
+
+
+def why_jobs_are_unsafe(config: Config, client: Client, namespace: str) -> str:
+    """Say why the right to create Jobs is too strong in jobs.namespace. `namespace` is the Lease's."""
+    own = {namespace} if client.context else {namespace, client.namespace}  # with no context, it is our pod's
+    if not (config.nodes.job_templates and config.jobs.namespace in own):
+        return ""
+    return (
+        f"jobs.namespace: {config.jobs.namespace} is the controller's own namespace, "
+        "and a Job there could use its Secrets and ServiceAccount: choose another"
+    )
 
 
 def window_permissions() -> set[Permission]:

@@ -1,6 +1,13 @@
 """Build the records that an uninstall must undo, and the config of a large fleet."""
 
+from autoheal.nodes.effects.job_template import JobSubject, job_from
 from autoheal.records.app_incident import AppIncident
+from tests.support.job_templates import shipped
+
+
+def endless_job(name):
+    """One of ours, for a node that does not exist."""
+    return job_from(shipped("burn-in"), name, JobSubject("gone", "", "", "", ""))
 
 
 def paused_incident(name, uid):

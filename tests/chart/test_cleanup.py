@@ -6,9 +6,10 @@ import pytest
 from autoheal.apps.argocd.application import MODE_ANNOTATION, PAUSE_ANNOTATION
 from autoheal.budget.store import BudgetStore
 from autoheal.kube.records import resource_of
-from autoheal.kube.resources import APPLICATIONS, DISRUPTION_BUDGETS, LEASES, NODES
+from autoheal.kube.resources import APPLICATIONS, DISRUPTION_BUDGETS, JOBS, LEASES, NODES, PODS
 from autoheal.nodes.observe.marks import OUR_CORDON, SCALE_DOWN_DISABLED
 from autoheal.records.app_incident import AppIncident
+from autoheal.records.incident import NodeIncident
 from autoheal.sandbox import argo_objects
 from autoheal.sandbox.workloads import (
     DEPLOYMENTS,
@@ -17,9 +18,12 @@ from autoheal.sandbox.workloads import (
 )
 from tests.apps.samples import view
 from tests.chart.helm import NAMESPACE, charts_own_kubeconfig
-from tests.chart.samples import paused_incident
+from tests.chart.samples import endless_job, paused_incident
 from tests.simulation.argo import self_heal_patch
+from tests.simulation.clock import HOUR, MINUTE
+from tests.simulation.simulation import Simulation
 from tests.support.cluster import disruption_budget
+from tests.support.job_templates import JOBS_NAMESPACE
 
 LEASE = LEASES.path("autoheal", "default")
 
@@ -68,6 +72,50 @@ def test_no_replica_undoes_the_cleanup_and_one_that_stays_goes_back_to_work(
         time.sleep(0.1)
     assert looks
     wait_for(lambda: OUR_CORDON in node("ours")["metadata"].get("annotations", {}), "the repair to go on")
+
+
+@pytest.mark.parametrize("config", [None, "nodes: {verifyJob: burn-in}", "{}"])
+def test_only_our_running_jobs_are_ended_and_their_pods_go_too(cluster, autoheal, tmp_path, wait_for, config):
+    def pods():
+        return {it["metadata"]["labels"]["job-name"] for it in cluster.client.items(PODS.path())}
+
+    cluster.ensure_namespace(JOBS_NAMESPACE)
+    running, finished, theirs = map(endless_job, ("running", "finished", "theirs"))
+    finished["spec"]["completions"], theirs["metadata"]["labels"] = 0, {"team": "a"}
+    for job in (running, finished, theirs):
+        cluster.client.create(JOBS.path(namespace=JOBS_NAMESPACE), job)
+    cluster.kubectl("wait", "--for=condition=Complete", "job/finished", "-n", JOBS_NAMESPACE)
+    wait_for(lambda: pods() == {"running", "theirs"}, "the pods")
+    (tmp_path / "config").write_text(config or "")
+
+    done = autoheal("cleanup", *(["--config", tmp_path / "config"] if config else []))
+
+    assert (done.returncode, done.stdout) == (0, "job/autoheal-jobs/running: ended\n")
+    assert {it["metadata"]["name"] for it in cluster.client.items(JOBS.path())} == {"finished", "theirs"}
+    wait_for(lambda: pods() == {"theirs"}, "its pod to go")
+
+
+def test_a_job_that_the_config_no_longer_covers_is_ended_or_named(cluster, run_cli, request, tmp_path):
+    sim = Simulation({"nodes": {"verifyJob": "burn-in"}})
+    sim.jobs.template("burn-in", takes=HOUR)
+    sim.hang("n1")
+    sim.run(20 * MINUTE)
+    incident, (made,) = sim.incident("n1"), sim.jobs.made
+    cluster.client.create(
+        resource_of(NodeIncident).path(), incident.to_json() | {"metadata": {"name": incident.name}}
+    )
+    cluster.ensure_namespace(JOBS_NAMESPACE)
+    cluster.client.create(JOBS.path(namespace=JOBS_NAMESPACE), endless_job(made.name))
+    (tmp_path / "config").write_text("{jobs: {namespace: another}}")
+
+    flags = "--config", tmp_path / "config", "--kubeconfig"
+    refused = run_cli("cleanup", *flags, charts_own_kubeconfig(cluster, request))
+    assert (refused.returncode, refused.stderr.count("a Job may still run")) == (1, 1)
+    done = run_cli("cleanup", *flags, cluster.kubeconfig)
+    assert done.stdout.splitlines() == [
+        f"job/autoheal-jobs/{made.name}: ended",
+        "node/n1: it has not passed its test",
+    ]
 
 
 def test_a_second_release_in_another_namespace_does_not_start(cluster, start_controller, request, wait_for):

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from autoheal.kube.records import read_all, resource_of
-from autoheal.kube.resources import CRDS, DEPLOYMENTS, EVENTS, LEASES, NODES, PODS
+from autoheal.kube.resources import CRDS, CRON_JOBS, DEPLOYMENTS, EVENTS, JOBS, LEASES, NODES, PODS
 from autoheal.nodes.observe.marks import OUR_CORDON
 from autoheal.records.app_incident import AppIncident
 from autoheal.records.crds import definitions
@@ -21,7 +21,8 @@ from autoheal.sandbox.fleet import Fleet
 from autoheal.sandbox.ports import LOOPBACK, reserve_port
 from autoheal.sandbox.processes import Process, wait_for
 from tests.chart.helm import CHART, NAMESPACE, HelmError, config_files, helm
-from tests.chart.samples import paused_incident, with_bmcs
+from tests.chart.samples import endless_job, paused_incident, with_bmcs
+from tests.support.job_templates import JOBS_NAMESPACE
 
 pytestmark = pytest.mark.slow
 
@@ -188,6 +189,26 @@ def switch_off_and_uninstall(release):
     assert len(list(client.items(CRDS.path()))) == len(definitions())
     release.helm("install", "autoheal", CHART)
     assert release.phases() == [Phase.REPLACED]
+
+
+def test_jobs_need_their_namespace_first_and_the_uninstall_ends_them_and_leaves_it(release):
+    client, config = release.client, {"nodes": {"verifyJob": "burn-in"}}
+    with pytest.raises(HelmError, match="there is no namespace autoheal-jobs: create it first"):
+        release.helm("install", "autoheal", CHART, values={"config": config})
+    assert not list(client.items(CRDS.path()))
+    release.helm("install", "autoheal", CHART, values={"config": config, "enabled": False})
+
+    examples = CHART / "examples"
+    release.plane.kubectl(
+        "apply", "-f", examples / "jobs-namespace.yaml", "-f", examples / "jobs/burn-in.yaml"
+    )
+    notes = release.helm("upgrade", "autoheal", CHART, values={"config": config})
+    assert ("is ON" in notes, "may create Jobs in namespace autoheal-jobs" in notes) == (True, True)
+    assert "verifyJob burn-in: its Job is accepted" in release.run_hook("check", "test")
+    client.create(JOBS.path(namespace=JOBS_NAMESPACE), endless_job("ours"))
+    assert "job/autoheal-jobs/ours: ended" in release.run_hook("cleanup", "uninstall")
+    assert not list(client.items(JOBS.path(namespace=JOBS_NAMESPACE)))
+    assert client.find(CRON_JOBS.path("burn-in", JOBS_NAMESPACE))
 
 
 @pytest.mark.parametrize("bmcs", [1, 5000], ids=["a small config", "one too large for an annotation"])

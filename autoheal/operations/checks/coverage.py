@@ -102,6 +102,8 @@ def to_repair(described: Described, config: Nodes) -> Described:
 def findings(described: Described, config: Nodes, labels: Sequence[str]) -> list[Finding]:
     if not config.enabled:
         return [Finding(Level.OK, "nodes.enabled is false, so no driver was asked")]
+    if not labels and config.job_templates:
+        return _with_only_jobs(described, config)
     if not labels:
         return [Finding(Level.WARNING, "the config has no providers, so nodes are tracked but not repaired")]
     virtual = [
@@ -125,6 +127,15 @@ def findings(described: Described, config: Nodes, labels: Sequence[str]) -> list
         result += [Finding(Level.WARNING, f"{label} would act on no node") for label in idle]
     covered = Finding(Level.OK, f"every step has a driver, on all {len(wanted)} nodes to repair")
     return (result or [covered]) + notes
+
+
+def _with_only_jobs(described: Described, config: Nodes) -> list[Finding]:
+    steps = {step for node, found in to_repair(described, config) for step in _steps(node, config)}
+    keys = ", ".join(f"{step.lower()}After" for step in MACHINE_ACTIONS if step in steps)
+    if not keys:
+        return [Finding(Level.OK, "no step needs a driver")]
+    fix = f"add one, or set {keys} to never"
+    return [Finding(Level.WARNING, f"the config has no providers, so only its Jobs can repair a node: {fix}")]
 
 
 def shared_machines(nodes: Sequence[Node]) -> list[Finding]:

@@ -12,7 +12,7 @@ from autoheal.kube.resources import CRDS, SELF_REVIEWS
 from autoheal.nodes.effects.gates import ask
 from autoheal.nodes.effects.listing import list_nodes
 from autoheal.nodes.holds import gates
-from autoheal.operations.checks import apps, cluster_api, coverage, karpenter, platforms
+from autoheal.operations.checks import apps, cluster_api, coverage, jobs, karpenter, platforms
 from autoheal.operations.checks.access import is_allowed
 from autoheal.operations.checks.finding import Finding, Level
 from autoheal.operations.rbac import (
@@ -104,6 +104,7 @@ SECTIONS: dict[str, Callable[[Subject], Iterable[Finding]]] = {
     "crds": check_crds,
     "rbac": check_rbac,
     "gates": check_gates,
+    "jobs": lambda subject: jobs.findings(subject.config, subject.client, subject.namespace),
     "apps": lambda subject: apps.findings(subject.config, subject.client),
 }
 
