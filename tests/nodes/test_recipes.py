@@ -9,12 +9,14 @@ import pytest
 from autoheal.config.model import Config
 from autoheal.diagnosis.history import history_of
 from autoheal.diagnosis.snapshot import Snapshot
+from autoheal.nodes.effects.job_template import runs_on_node
 from autoheal.records.incident import Approval
-from tests.nodes.helpers import ZONE_A, minutes_of_calls
+from tests.nodes.helpers import ZONE_A, block_drains, entries, minutes_of_calls, resume
 from tests.simulation.clock import DAY, HOUR, MINUTE, SECOND
 from tests.simulation.cloud import STARTUP_TAINT
 from tests.simulation.simulation import Simulation
 from tests.simulation.with_apps import WithApps
+from tests.support.job_templates import shipped
 from tests.support.recipes import PRINTED, recipe
 
 GPU_FAULT = "AcceleratedHardwareReady", "False"
@@ -357,3 +359,134 @@ def test_an_overrides_never_stops_the_step_that_an_agents_entry_brings_on_other_
         sim.cloud.set_condition(name, condition, "True", condition)
     sim.run(2 * HOUR)
     assert (sim.actions("n1"), sim.actions("n2")) == (own, usual)
+
+
+def with_templates(heading, labels=None, **scripts):
+    """Each template that the recipe names runs where the chart's own does."""
+    sim = Simulation(recipe(heading))
+    for name in Config.model_validate(recipe(heading)).nodes.job_templates:
+        script = scripts.get(name, sim.jobs.cure if name.startswith("restart") else lambda _: 0)
+        sim.jobs.template(name, script, on_node=runs_on_node(shipped(name)))
+    sim.edit_node("n1", metadata={"labels": labels or {}})
+    sim.run(SECOND)
+    return sim, sim.now
+
+
+def told(sim):
+    return [each.reason for each in entries(sim, "ManualActionNeeded")]
+
+
+def test_a_restart_cures_a_silent_node_from_another_and_a_ready_one_from_itself():
+    sim, _ = with_templates("Restart the kubelet before a reboot")
+    sim.hang("n1")
+    sim.cloud.set_condition("n2", "KubeletUnhealthy", "True", "KubeletUnhealthy")
+    sim.run(HOUR)
+    made = {each.node: each.template for each in sim.jobs.made}
+    assert made == {"n1": "restart-kubelet-ssh", "n2": "restart-kubelet"}
+    assert (sim.state("n1"), sim.state("n2"), sim.actions()) == ("Recovered", "Recovered", [])
+
+
+def test_the_logs_of_a_silent_node_are_saved_before_its_reboot():
+    sim, start = with_templates("Save the logs before a reboot")
+    sim.hang("n1")
+    sim.run(HOUR)
+    assert sim.incident("n1").status.progress("Collect").job.outcome == "Succeeded"
+    assert minutes_of_calls(sim, start) == [("reboot", 16)]
+
+
+def test_a_rebooted_node_is_cordoned_while_its_test_runs():
+    cordoned = []
+    script = {"burn-in": lambda _: cordoned.append(sim.is_cordoned("n1")) or 0}
+    sim, _ = with_templates("Test a node before it returns", **script)
+    sim.hang("n1")
+    sim.run(HOUR)
+    assert (cordoned, sim.state("n1"), sim.is_cordoned("n1")) == ([True], "Recovered", False)
+
+
+def with_scheduled_event(days):
+    sim, _ = with_templates("A cloud's scheduled event")
+    sim.cloud.add_pod("web", "n1")
+    sim.cloud.set_condition("n1", "VMEventScheduled", "True", "VMEventScheduled")
+    sim.run(MINUTE)
+    assert (sim.is_cordoned("n1"), sim.store.objects["pods"]) == (True, {})
+    sim.run(days * DAY)
+    return sim
+
+
+def test_a_scheduled_event_only_drains_the_node_and_pages_nobody():
+    sim = with_scheduled_event(7)
+    sim.cloud.set_fault("n1", "Unknown")  # the cloud restarts it
+    sim.run(5 * MINUTE)
+    sim.cloud.set_condition("n1", "VMEventScheduled", "False", "NoVMEventScheduled")
+    sim.recover("n1")
+    sim.run(HOUR)
+    assert (sim.state("n1"), sim.is_cordoned("n1"), sim.actions(), told(sim)) == ("Recovered", False, [], [])
+
+
+def test_a_node_that_stays_silent_after_its_event_gets_the_usual_repair():
+    sim = with_scheduled_event(1)
+    start = sim.now
+    sim.kill("n1")
+    sim.run(HOUR)
+    assert minutes_of_calls(sim, start) == [("reboot", 15), ("replace", 30)]
+
+
+def with_training_job():
+    sim, _ = with_templates("A training job that may finish", {"example.com/training": "true"})
+    sim.cloud.add_pod("web", "n1")
+    sim.cloud.add_pod("training", "n1", spec={"restartPolicy": "Never"})
+    sim.cloud.set_condition("n1", *GPU_FAULT, "NvidiaXID13Error")
+    sim.run(2 * HOUR)
+    assert (list(sim.store.objects["pods"]), sim.actions(), told(sim)) == (["training"], [], [])
+    return sim
+
+
+def test_the_reboot_waits_until_the_training_job_has_ended():
+    sim = with_training_job()
+    sim.store.remove("pods", "training")
+    sim.run(6 * MINUTE)
+    assert sim.actions() == ["reboot n1"]
+
+
+def test_a_training_job_does_not_keep_a_silent_node_from_its_reboot():
+    sim = with_training_job()
+    start = sim.now
+    sim.hang("n1")
+    sim.run(HOUR)
+    assert minutes_of_calls(sim, start) == [("reboot", 15)]
+
+
+@pytest.mark.parametrize(
+    ("faults", "codes"), [(1, [1, 0]), (3, [0, 0, 0])], ids=["it fails its test", "a third repair"]
+)
+def test_a_machine_is_left_off_at_its_vendor_and_tested_when_it_is_back(faults, codes):
+    left = iter(codes)
+    script = {"burn-in": lambda _: next(left)}
+    sim, _ = with_templates("A machine that goes to its vendor", {"example.com/owned": "true"}, **script)
+    for _ in range(faults):
+        sim.hang("n1")
+        sim.run(DAY)
+    sim.cloud.switch_off("n1")
+    sim.run(14 * DAY)
+    sim.cloud.switch_on("n1")
+    sim.recover("n1")
+    sim.run(DAY)
+    assert (sim.state("n1"), sim.is_cordoned("n1"), told(sim)) == ("Held/Quarantined", True, ["Quarantined"])
+    resume(sim, "n1")
+    sim.run(HOUR)
+    assert (sim.state("n1"), sim.is_cordoned("n1"), len(sim.jobs.made)) == ("Recovered", False, len(codes))
+    assert sim.actions() == ["reboot n1"] * (len(codes) - 1)
+
+
+def test_a_databases_node_waits_for_its_disruption_budget_and_is_never_replaced():
+    config = joined(recipe("A database on local disks"), recipe(NPD))
+    sim = Simulation(config)
+    sim.edit_node("n1", metadata={"labels": {"example.com/database": "true"}})
+    block_drains(sim, "n1")
+    sim.cloud.set_condition("n1", "KernelDeadlock", "True", "DockerHung")
+    sim.run(2 * HOUR)
+    assert (sim.state("n1"), sim.actions()) == ("Held/DrainBlocked", [])
+    sim.kill("n1")
+    sim.run(DAY)
+    assert (sim.state("n1"), sim.actions()) == ("Held/CannotReplace", ["reboot n1"])
+    assert told(sim)[-1] == "CannotReplace"
