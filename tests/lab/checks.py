@@ -3,23 +3,29 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from ipaddress import ip_network
 
 import pytest
 
 from autoheal.kube.resources import DISRUPTION_BUDGETS, NODES
 from autoheal.nodes.observe.marks import OUR_CORDON
+from autoheal.records.progress import COLLECT, VERIFY
 from autoheal.sandbox.cloud import Machine
-from autoheal.sandbox.kubelet import node_conditions
+from autoheal.sandbox.kubelet import is_ready, node_conditions
 from autoheal.sandbox.workloads import ready_pods
 from tests.chart.helm import NAMESPACE
-from tests.lab import images, network
-from tests.lab.cluster import FENCE_SOON, REPLACE_SOON
+from tests.lab import images, jobs, network
+from tests.lab.cluster import FAULT, FENCE_SOON, FIX_SOON, PATIENCE_SECONDS, REPLACE_SOON, TESTED
 from tests.lab.writer import WRITE, WriteLog
 from tests.support.cluster import disruption_budget
 
 
 def calls(incident):
     return [(each.action, each.provider, each.outcome) for each in incident.status.actions]
+
+
+def job_of(lab, guest, step):
+    return lab.seen.incidents(guest.name)[-1].status.progress(step).job
 
 
 def test_a_simulated_kubelet_reports_the_same_conditions_as_a_real_one(lab):
@@ -32,11 +38,12 @@ def test_a_simulated_kubelet_reports_the_same_conditions_as_a_real_one(lab):
         assert summary(node["status"]["conditions"]) == summary(simulated)
 
 
-def test_a_drain_that_the_last_release_began_obeys_a_disruption_budget_and_ends_after_the_upgrade(lab):
+def test_a_drain_that_the_last_release_began_ends_after_the_upgrade_and_the_rebooted_node_is_tested(lab):
     lab.install(images.RELEASED, replicas=1)
     guest = lab.guest(hosts_leader=False)
     pod, first_boot = lab.deploy("guarded", guest), lab.boot_id(guest)
     lab.client.create(DISRUPTION_BUDGETS.path(namespace="default"), disruption_budget("guarded", 1))
+    lab.plane.kubectl("label", "node", guest.name, f"{TESTED}=true")
     lab.report_fault(guest, "True")
     held = lab.seen.reaches(guest.name, "Held/DrainBlocked")
     assert pod in held.status.message
@@ -51,13 +58,46 @@ def test_a_drain_that_the_last_release_began_obeys_a_disruption_budget_and_ends_
     lab.wait_for(lambda: lab.machines.resets(guest), "the reset")
     assert pod not in lab.plane.kubectl("get", "pods")
     lab.wait_for(lambda: lab.boot_id(guest) != first_boot, "the guest to boot")
-    lab.report_fault(guest, "False")
+    with jobs.held_test(PATIENCE_SECONDS) as wait_for_its_pod:
+        lab.report_fault(guest, "False")
+        assert wait_for_its_pod() in ip_network(guest.pod_subnet)
+        lab.wait_for(lambda: job_of(lab, guest, VERIFY).has_started, "autoheal to see the test run")
+        assert (is_ready(lab.seen.node(guest.name)), lab.seen.is_cordoned(guest.name)) == (True, True)
     incident = lab.seen.reaches(guest.name, "Recovered")
+    lab.plane.kubectl("label", "node", guest.name, f"{TESTED}-")
+    evidence, test = job_of(lab, guest, COLLECT), job_of(lab, guest, VERIFY)
+    assert (evidence.outcome, test.outcome) == ("Succeeded", "Succeeded")
+    assert all(each in jobs.log(lab.plane, evidence) for each in (FAULT, "Linux version", "kubelet"))
     assert incident.metadata.uid == held.metadata.uid
     assert calls(incident) == [("Reboot", "redfish", "Accepted")]
     assert lab.machines.resets(guest) == 1
     assert not lab.seen.is_cordoned(guest.name)
     assert guest.name not in ready_pods(lab.client, "guarded").values()
+
+
+def test_a_job_restarts_a_stopped_kubelet_from_the_other_guest_and_a_faulty_one_on_its_own(lab):
+    lab.settle_with(replicas=1)
+    guest = lab.guest(hosts_leader=False)
+    first_boot, resets = lab.boot_id(guest), lab.machines.resets(guest)
+    jobs.allow_ssh(lab.client, guest)
+    lab.plane.kubectl("label", "node", guest.name, f"{FIX_SOON}=true")
+
+    guest.stop_kubelet()
+    lab.seen.reaches(guest.name, "Fixing")
+    incident = lab.seen.reaches(guest.name, "Recovered")
+    assert calls(incident) == [("Fix", "job/restart-kubelet-ssh", "Accepted")]
+    assert jobs.node_of(lab.plane, job_of(lab, guest, "Fix")) == lab.guest(hosts_leader=True).name
+
+    kubelet = guest.shell("pidof kubelet")
+    lab.report_fault(guest, "True")
+    lab.seen.reaches(guest.name, "Fixing")
+    fix = lab.wait_for(lambda: (it := job_of(lab, guest, "Fix")) and it.outcome and it, "the fix to end")
+    assert (fix.outcome, jobs.node_of(lab.plane, fix)) == ("Succeeded", guest.name)
+    assert guest.shell("pidof kubelet") != kubelet
+    lab.report_fault(guest, "False")
+    assert calls(lab.seen.reaches(guest.name, "Recovered")) == [("Fix", "job/restart-kubelet", "Accepted")]
+    lab.plane.kubectl("label", "node", guest.name, f"{FIX_SOON}-")
+    assert (lab.boot_id(guest), lab.machines.resets(guest)) == (first_boot, resets)
 
 
 @pytest.mark.parametrize("hosts_leader", [False, True], ids=["other", "leader"])
@@ -143,6 +183,7 @@ def test_helm_test_passes_and_the_uninstall_hook_undoes_a_cordon(lab):
         lab.deploy("blocking", guest)
     assert "fence-agents" in tested.result()
     assert "webhook" in tested.result()
+    assert "verifyJob burn-in: its Job is accepted" in tested.result()
 
     lab.client.create(DISRUPTION_BUDGETS.path(namespace="default"), disruption_budget("blocking", 1))
     lab.report_fault(guest, "True")

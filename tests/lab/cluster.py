@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 from autoheal.kube.resources import LEASES, NODES, PODS
+from autoheal.nodes.effects.job_template import OUR_JOB
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
 from autoheal.records.leader import LEASE_NAME
 from autoheal.sandbox.control_plane import NAMESPACES
@@ -17,9 +18,10 @@ from autoheal.sandbox.workloads import (
     stateful_set,
 )
 from tests.chart.helm import CHART, NAMESPACE, helm
-from tests.lab import hypervisor, images
+from tests.lab import hypervisor, images, jobs
 from tests.lab.network import HOST, REPOSITORY
 from tests.support import ipmi
+from tests.support.job_templates import JOBS_NAMESPACE
 from tests.support.seen import Seen
 
 PATIENCE_SECONDS = 420  # an emulated CPU is slow, and more so on a busy machine
@@ -29,6 +31,18 @@ REPLACE_SOON = "replace-soon"
 FENCE_SOON = "fence-soon"
 REPLACING = {"selector": REPLACE_SOON, "replaceAfter": "30s"}
 FENCING = {"selector": FENCE_SOON, "fenceAfter": "5s", "rebootAfter": "35s"}
+FIX_SOON = "fix-soon"
+TESTED = "tested"
+OWN_STEPS = [
+    {
+        "selector": FIX_SOON,
+        "fixAfter": "1s",
+        "fixJob": "restart-kubelet-ssh",
+        "rebootAfter": "10m",
+        "conditions": [{"type": FAULT, "fixJob": "restart-kubelet"}],
+    },
+    {"selector": TESTED, "collectJob": "node-logs", "verifyJob": "burn-in"},
+]
 # The guest's emulated CPU needs seconds to start an agent, and a fence starts four: 45s on a busy machine.
 FENCING_BY_AGENT = FENCING | {"rebootAfter": "120s"}
 # By default ipmitool sends a command again after 2 seconds, and a busy machine can need that long to answer.
@@ -68,6 +82,7 @@ class Cluster:
         }
         secret = {"metadata": {"name": "lab"}, "stringData": secrets}
         self.client.create(f"/api/v1/namespaces/{NAMESPACE}/secrets", secret)
+        jobs.apply_templates(self.plane)
         self.wait_for(self._nodes_take_pods, "the guests to join")
         events = self.client.watch(NODES.path(), before)
         self.first_report = next(each["object"] for each in events if each["type"] == "ADDED")
@@ -95,8 +110,9 @@ class Cluster:
         settings, fencing = {"redfish": (redfish, FENCING), "fence-agents": (agents, FENCING_BY_AGENT)}[
             driver
         ]
+        overrides = [REPLACING, fencing, *(OWN_STEPS if tag == images.CURRENT else ())]
         config = {
-            "nodes": {**WAITS, "conditions": [{"type": FAULT}], "overrides": [REPLACING, fencing]},
+            "nodes": {**WAITS, "conditions": [{"type": FAULT}], "overrides": overrides},
             "providers": [
                 {"driver": driver, "settings": settings},
                 {"driver": "webhook", "settings": {"url": self.provider.url}},
@@ -191,6 +207,8 @@ class Cluster:
         for guest in self.provider.started:
             with _section(f"Console of {guest.name}"):
                 print(self.machines.console(guest)[-2000:])
+        with _section("Logs of Jobs"):
+            print(kubectl("logs", f"--namespace={JOBS_NAMESPACE}", f"--selector={OUR_JOB}", "--prefix"))
         with _section("Replicas"):
             for name in [pod["metadata"]["name"] for pod in self.pods("controller")]:
                 with _section(f"Log of {name}"):

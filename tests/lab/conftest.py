@@ -7,13 +7,11 @@ import pytest
 from tests.lab import network
 from tests.lab.cluster import Cluster
 from tests.lab.control_plane import LabControlPlane
-from tests.lab.guests import Guest
+from tests.lab.guests import MOST_GUESTS, Guest
 from tests.lab.hypervisor import Hypervisor
 from tests.lab.provider import Provider
 from tests.lab.registry import Registry
 from tests.telemetry.inbox import Inbox
-
-MOST_GUESTS = 6  # the API server and the redfish driver must know them all from the start
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ class LabControlPlane(ControlPlane):
     address = HOST
     port = 443
     api_server_flags = (
+        "--allow-privileged",
         "--authorization-mode=Node",
         "--enable-admission-plugins=NodeRestriction",
         "--kubelet-preferred-address-types=InternalIP",

@@ -19,6 +19,7 @@ PACKAGES = (
     "containerd",
     "containernetworking-plugins",
     "crun",  # it starts much sooner than runc on an emulated CPU
+    "dropbear-bin",
     "kmod",
     "linux-image-cloud-amd64",
     "mount",

@@ -1,6 +1,7 @@
 """A guest: its names and addresses, the files that make it a node, and the faults that tests give it."""
 
 import json
+import re
 import secrets
 import socket
 from dataclasses import dataclass, field
@@ -9,6 +10,20 @@ from autoheal.sandbox.cloud import POOL_LABEL
 from tests.lab.network import SUBNET
 
 SHELL_PORT = 23
+MOST_GUESTS = 6  # the API server and the redfish driver must know them all from the start
+# The chart's Job templates call these, and a guest has none. Its init starts again what has ended.
+STAND_INS = {
+    "usr/bin/sudo": '#!/bin/sh\nexec "$@"\n',
+    "usr/bin/journalctl": "#!/bin/sh\nexec tail /var/log/kubelet.log\n",
+    "usr/bin/systemctl": """#!/bin/sh
+action=$1; shift
+for unit; do
+    [ "$action" = restart ] || touch "/run/$unit.stopped"
+    [ ! -e "/run/$unit.pid" ] || { pid=$(cat "/run/$unit.pid"); rm "/run/$unit.pid"; kill "$pid"; }
+    [ "$action" = stop ] || rm -f "/run/$unit.stopped"
+done
+""",
+}
 
 
 @dataclass
@@ -36,9 +51,11 @@ class Guest:
             "routes": [{"dst": SUBNET}],
         }
         bridge = {"type": "bridge", "isGateway": True, "ipam": ipam}
-        return {
+        others = (Guest(number) for number in range(1, MOST_GUESTS + 1) if number != self.number)
+        return STAND_INS | {
             "etc/rc.local": (
                 f"hostname {self.name}\nip address add {self.address}/24 dev eth0\nip link set eth0 up\n"
+                + "".join(f"ip route add {it.pod_subnet} via {it.address}\n" for it in others)
             ),
             "etc/machine-id": self.uuid.replace("-", ""),
             "etc/cni/net.d/lab.conflist": json.dumps(
@@ -55,6 +72,18 @@ class Guest:
         with socket.create_connection((self.address, SHELL_PORT), timeout=120) as connection:
             connection.sendall(f"exec 2>&1\n{command}\nexit\n".encode())
             return connection.makefile(errors="replace").read()
+
+    def start_ssh(self, authorized_key):
+        """Let this key in until the next boot, and return the guest's line of known_hosts."""
+        printed = self.shell(
+            f"mkdir -p /root/.ssh; echo '{authorized_key}' >/root/.ssh/authorized_keys\n"
+            "dropbearkey -t ed25519 -f /run/host-key\n"
+            "/usr/sbin/dropbear -r /run/host-key -s </dev/null >/dev/null 2>&1"
+        )
+        return f"{self.address} {re.search(r'ssh-ed25519 [^ ]+', printed)[0]}\n"
+
+    def stop_kubelet(self):
+        self.shell("systemctl stop kubelet")
 
     def panic(self):
         # The kubelet has told the kernel to reboot by itself after a panic. A fresh image must be on disk.

@@ -23,6 +23,7 @@ from tests.support.images import (
 LAYOUT = programs.cache_folder() / "lab-images"
 CURRENT, RELEASED, BUSYBOX = "current", "released", "busybox"
 REFERENCE = "org.opencontainers.image.ref.name"
+PACKAGES = f"{WITH_FENCE_AGENTS} openssh-client"  # the Jobs that need ssh run in this image too
 
 
 def last_release():
@@ -32,11 +33,12 @@ def last_release():
 
 def build():
     key = base_archive().stat().st_mtime, _digest(trusted_certificates().read_bytes())
-    buildah = Buildah(cached("lab-buildah", key, _make_bases), "overlay")
+    buildah = Buildah(cached("lab-buildah", key, lambda it: Buildah(it, "overlay").make_base()), "overlay")
     buildah("rm", "--all")  # what an interrupted build has left
+    _make_busybox(buildah)
     for stage in ("dependencies", "system"):  # a tag keeps each from being pruned
-        buildah.build(stage, ROOT, "--layers", WITH_FENCE_AGENTS, f"--target={stage}")
-    buildah.build(CURRENT, ROOT, "--layers", WITH_FENCE_AGENTS)
+        buildah.build(stage, ROOT, "--layers", PACKAGES, f"--target={stage}")
+    buildah.build(CURRENT, ROOT, "--layers", PACKAGES)
     buildah.build(
         RELEASED, last_release(), "--layers", f"--file={Path(__file__).with_name('Released.Dockerfile')}"
     )
@@ -68,12 +70,11 @@ def _digest(content):
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
-def _make_bases(folder):
-    buildah = Buildah(folder, "overlay")
-    buildah.make_base()
+def _make_busybox(buildah):
     archive = debian_archive("debian-busybox", "extract", "busybox-static")
     with TemporaryDirectory() as scratch:
         run("tar", "--extract", f"--file={archive}", f"--directory={scratch}", "./bin/busybox")
+        run("chroot", scratch, "/bin/busybox", "--install", "-s", "/bin")
         container = buildah("from", "scratch")
         buildah("add", "--quiet", container, scratch, "/")
     buildah("config", '--entrypoint=["/bin/busybox", "sleep", "inf"]', container)
