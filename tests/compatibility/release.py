@@ -1,6 +1,7 @@
 """One installed version of autoheal. `make test-compatibility` installs the last release."""
 
 import json
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +12,16 @@ class Release:
     python: Path
     source: Path
 
+    @property
+    def env(self):
+        """An inherited PYTHONPATH would make both versions run the same code."""
+        return {"PYTHONPATH": f"{self.source}:{self.source / 'providers'}"}
+
     def _call(self, *arguments):
         command = [self.python, *map(str, arguments)]
-        return subprocess.run(command, cwd=self.source, capture_output=True, text=True, timeout=120)
+        return subprocess.run(
+            command, cwd=self.source, env=os.environ | self.env, capture_output=True, text=True, timeout=120
+        )
 
     def order(self, *arguments):
         """Run one of this version's commands for manual control."""
