@@ -95,11 +95,7 @@ def test_a_dry_run_finds_a_missing_or_scheduled_template_and_says_what_it_could_
 @pytest.mark.parametrize(
     ("own", "of_pod", "expected"),
     [
-        (
-            {"annotations": {RUN_ON: "nodes"}},
-            {},
-            "problem: .* annotation `autoheal.dev/run-on: nodes` has no",
-        ),
+        ({"annotations": {RUN_ON: "nodes"}}, {}, "problem: .* but not as `node`"),
         ({"annotations": {"autoheal.dev/runOn": "node"}}, {}, "problem: .*runOn"),
         ({"annotations": {"autoheal.io/run-on": "node"}}, {}, "problem: .*autoheal.io"),
         ({"labels": {RUN_ON: "node"}}, {}, "problem: .*CronJob's label"),

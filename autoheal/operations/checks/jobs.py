@@ -40,7 +40,7 @@ def findings(config: Config, client: Client, own_namespace: str) -> Iterator[Fin
 
 
 def _run_on_mistakes(template: Json) -> Iterator[str]:
-    """Find each attempt to ask for the node that has no effect. A test would then pass on the wrong node."""
+    """Find a mistyped or misplaced key. With one, a test would pass on the wrong node."""
     if runs_on_node(template):
         return
     job = template["spec"]["jobTemplate"]
