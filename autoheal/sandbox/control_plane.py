@@ -102,6 +102,7 @@ class ControlPlane(ProcessGroup):
             "--token-auth-file=tokens.csv",
             "--anonymous-auth=false",
             "--authorization-mode=RBAC",
+            "--allow-privileged",  # a Job's template may be, and no container runs here
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=server.key",
             "--service-account-signing-key-file=server.key",

@@ -15,7 +15,7 @@ from autoheal.records.holds import Hold, Reason
 from autoheal.records.progress import COLLECT, EVICTIONS, Progress
 from autoheal.wording import first_few
 
-LONGEST_ROUND = timedelta(seconds=5)
+USUAL_ROUND = timedelta(seconds=5)
 
 
 def is_needed(facts: Facts, node: Node, step: Step) -> bool:
@@ -47,7 +47,9 @@ def advance(facts: Facts, node: Node, step: Step, proposal: Proposal) -> Move:
         progress = progress.replace(spared=clip(first_few(staying)))
     is_blocked = is_late and may_block and not proposal.manual
     progress = progress.replace(left=clip(first_few(evicted.value.left)), is_blocked=is_blocked)
-    pace = facts.backoff if is_blocked else Backoff(*[min(timeout / 8, LONGEST_ROUND)] * 2)
+    quick = min(timeout / 8, USUAL_ROUND)
+    slow = max(quick, min(timeout / 60, facts.config.interval))  # a drain may be given hours
+    pace = facts.backoff if is_blocked else Backoff(quick, slow)
     asked = (replace(evict, began_at=started_at), ReadPodHolds())
     needs = tuple(Need(each, evicted.same_since, pace) for each in asked)
     if is_late and not is_blocked:
