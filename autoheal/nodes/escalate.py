@@ -63,21 +63,9 @@ def escalate(facts: Facts, assessment: Assessment, verdict: Verdict | None, *, c
         result = Escalation(Stopwatch() if calls else stuck, None)
     else:
         result = _count(facts, wait, step.believed_at if step else facts.now)
-    has_stopped = result.needed_for or facts.switched_off or (wait and wait.quiet_until is FOREVER)
-    refusal = (
-        step.proposal.course.refusal(Action.REBOOT)
-        if step and step.proposal.action is Action.REBOOT
-        else None
-    )
-    if refusal and not refusal.retry_at:  # the start is still tried, but seldom
-        cause = f"{refusal.provider} keeps refusing to start it: {refusal.message}"
-    elif isinstance(verdict, Ended) and verdict.phase in (Phase.DISMISSED, Phase.GONE):
-        cause = "The incident was dismissed." if verdict.phase is Phase.DISMISSED else verdict.message
-    elif has_stopped and not _is_asking_the_driver(facts, step):
-        cause = facts.switched_off or (wait.message if wait else "")
-    else:
-        return result
-    return result._replace(news=(*_machine_left_off(facts, cause), *result.news))
+    has_stopped = bool(result.needed_for or (wait and wait.quiet_until is FOREVER))
+    cause = _why_it_stays_off(facts, step, verdict, wait if has_stopped else None)
+    return result._replace(news=(*_machine_left_off(facts, cause), *result.news)) if cause else result
 
 
 def _wait_of(facts: Facts, verdict: Verdict | None) -> Wait | None:
@@ -146,6 +134,21 @@ def _manual_action(incident: NodeIncident, wait: Wait) -> News:
     return News(MANUAL_ACTION_NEEDED, " ".join(filter(None, parts)), once, str(wait.reason))
 
 
+def _why_it_stays_off(
+    facts: Facts, step: NextStep | None, verdict: Verdict | None, lasting: Wait | None
+) -> str:
+    """Say why no machine would be started or replaced by itself. The text is empty if one would."""
+    if isinstance(verdict, Ended) and verdict.phase in (Phase.DISMISSED, Phase.GONE):
+        return "The incident was dismissed." if verdict.phase is Phase.DISMISSED else verdict.message
+    if step and step.proposal.action is Action.REBOOT:
+        refusal = step.proposal.course.refusal(Action.REBOOT)
+        if refusal and not refusal.retry_at:  # the start is still tried, but seldom
+            return f"{refusal.provider} keeps refusing to start it: {refusal.message}"
+    if _is_asking_the_driver(facts, step):
+        return ""
+    return facts.switched_off or (lasting.message if lasting else "")
+
+
 def _is_asking_the_driver(facts: Facts, step: NextStep | None) -> bool:
     """Tell whether an answer is on its way that may show that the machine runs."""
     if step is None or _problem(facts) or facts.answers.to(Describe, step.proposal.due):
@@ -158,7 +161,7 @@ def _machine_left_off(facts: Facts, cause: str) -> list[News]:
     power_off, left_off = facts.status.requested(Action.FENCE), evacuation.describe_left_off(facts.status)
     if not (power_off and left_off) or (facts.node and facts.node.ready == "True"):
         return []
-    return [News("MachineLeftOff", f"{left_off} {cause}".strip(), f"MachineLeftOff/{power_off.request_id}")]
+    return [News("MachineLeftOff", f"{left_off} {cause}", f"MachineLeftOff/{power_off.request_id}")]
 
 
 # The incidents that cannot be decided.

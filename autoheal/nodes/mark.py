@@ -1,7 +1,7 @@
 """The fourth stage: the record of being out of service, and the marks that the Node should have.
 
-The marks are a cordon, the taint of a fence, an annotation that keeps cluster-autoscaler from removing the
-node between two steps, and one that says that we have powered the machine off.
+The marks are a cordon, the taint of a fence, annotations that keep an autoscaler from removing the node
+between two steps, and one that says that we have powered the machine off.
 """
 
 from collections.abc import Mapping

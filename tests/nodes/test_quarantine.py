@@ -229,6 +229,19 @@ def test_a_node_that_outlives_its_failed_replacement_is_tested():
     assert (len(sim.jobs.made), sim.state("n1"), sim.is_cordoned("n1")) == (1, "Recovered", False)
 
 
+def test_a_fix_whose_job_cannot_be_deleted_does_not_keep_the_test_waiting():
+    def refuse(method, plural, sent):
+        if (method, plural) == ("DELETE", "jobs"):
+            raise ApiError(403, "refused")
+
+    sim = with_test(fixAfter="1m", fixJob="restart")
+    sim.jobs.template("restart", takes=DAY)
+    sim.around_request = refuse
+    sim.hang("n1")
+    sim.run(HOUR)
+    assert sim.state("n1") == "Recovered"
+
+
 def test_a_held_node_is_tested_only_after_its_hold():
     sim = with_test()
     sim.hang("n1")

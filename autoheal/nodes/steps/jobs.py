@@ -43,7 +43,7 @@ def new_run(facts: Facts, step: str, request_id: str, template: str, fault: str)
 
 
 def begin(facts: Facts, step: str, template: str, fault: str, follows: str = "") -> Move:
-    """Store a run whose Job is then made. An earlier Job of this step must be gone."""
+    """Store a run whose Job is then made. It takes the place of an earlier run of this step."""
     earlier = facts.status.progress(step).job
     request_id = facts.request_id(f"{step}/{earlier.name if earlier else ''}")
     run = new_run(facts, step, request_id, template, fault).replace(follows=follows)
@@ -126,9 +126,8 @@ def _until_deadline(
             PACE,
         )
         return _changed(facts, step, run) + Move(needs=(need,), look_at=(ends_at,))
-    if (
-        heard_at is None or heard_at < ends_at
-    ):  # it may have finished in time, as while no replica was leading
+    # It may have finished in time, as while no replica was leading.
+    if heard_at is None or heard_at < ends_at:
         return _changed(facts, step, run) + Move(needs=(Need(_CHECKS[step](run), ends_at),))
     state = facts.answers.value(_CHECKS[step])
     outcome = JobOutcome.UNKNOWN if state and state.error else JobOutcome.TIMED_OUT

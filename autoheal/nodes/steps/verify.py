@@ -5,7 +5,7 @@ from autoheal.nodes.observe.faults import describe_fault
 from autoheal.nodes.observe.owed_test import OwedTest
 from autoheal.nodes.steps import jobs, quarantine
 from autoheal.nodes.steps.moves import Move, Stabilizing
-from autoheal.records.actions import REPAIRS
+from autoheal.records.actions import Action
 from autoheal.records.base import show_time
 from autoheal.records.holds import Hold, Reason
 from autoheal.records.progress import VERIFY, JobOutcome
@@ -38,8 +38,8 @@ def _begin(facts: Facts, owed: OwedTest) -> Move:
     if facts.switched_off or facts.is_frozen:
         cause = facts.switched_off or "A person has paused or held it."
         return Move(Stabilizing(f"Healthy, but it stays cordoned, and its test must wait. {cause}"))
-    is_repairing = any(it.is_running or jobs.is_busy(it) for it in map(status.progress, REPAIRS))
-    if facts.now < due or (is_repairing and not facts.dry_run) or jobs.is_busy(status.progress(VERIFY)):
+    is_rebooting = status.progress(Action.REBOOT).is_running and not facts.dry_run
+    if facts.now < due or is_rebooting or any(jobs.may_still_run(facts, it) for it in (Action.FIX, VERIFY)):
         return Move(
             Stabilizing(f"Healthy, but it has yet to pass the verifyJob {owed.template}."), look_at=(due,)
         )
