@@ -54,7 +54,8 @@ def assess(facts: Facts, of_steps: Verdict | None) -> Assessment:
     """`of_steps` is the verdict of the steps that are under way, if they have one."""
     if ending := _ending(facts):
         return NoStep(ending)
-    if request := facts.incident.pending_repair:  # it takes the ladder's place until it is done or declined
+    # It takes the ladder's place until it is done or declined. But nothing begins before a call's reply.
+    if (request := facts.incident.pending_repair) and not facts.call_in_flight:
         return _assess_request(facts, request)
     if past := _past_the_ladder(facts, of_steps):
         return _unless_frozen(facts, past)

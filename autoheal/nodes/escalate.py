@@ -72,8 +72,9 @@ def _wait_of(facts: Facts, verdict: Verdict | None) -> Wait | None:
     """Return what keeps the incident from going on, if anything does."""
     if isinstance(verdict, Hold):
         wait = Wait(verdict.reason, verdict.message, _quiet_until(facts, verdict), verdict.is_final)
-    elif isinstance(verdict, Failed):  # once the failure is recorded, RepairFailed has told of it
-        wait = Wait(verdict.reason, verdict.cause, FOREVER if facts.status.failure else None, is_final=True)
+    elif isinstance(verdict, Failed):  # RepairFailed has told of the failure that is recorded
+        is_told = facts.status.failure and facts.status.failure.reason == verdict.reason
+        wait = Wait(verdict.reason, verdict.cause, FOREVER if is_told else None, is_final=True)
     elif (problem := _problem(facts)) and not isinstance(verdict, Ended | Waiting):
         wait = Wait(NO_PROGRESS, f"The work on it does not finish: {problem.rstrip('.')}.")
     else:

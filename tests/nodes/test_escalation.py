@@ -148,6 +148,15 @@ def test_it_comes_at_once_where_no_step_is_left_and_the_metric_ends_with_the_wai
     assert needing_a_person(sim) == []
 
 
+def test_a_late_successor_that_fails_is_told_too():
+    sim = Simulation()
+    sim.cloud.join_delay, sim.cloud.image = HOUR, "dies young"
+    sim.kill("n1")
+    sim.run(100 * MINUTE)
+    assert [reason for reason, _ in told(sim, sim.now, "n1")] == ["SuccessorFailed"]
+    assert len(entries(sim, "RepairFailed", "n1")) == 1
+
+
 def test_an_override_has_its_own_patience():
     override = {"selector": "topology.kubernetes.io/zone=a", "escalateAfter": "5m"}
     sim = Simulation({"providers": [], "nodes": {"overrides": [override]}})

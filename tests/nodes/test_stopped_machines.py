@@ -284,6 +284,16 @@ def test_the_waits_begin_anew_if_the_incident_is_deleted_just_after_our_start():
     assert minutes_of_calls(sim, start) == [("fence", 2), ("reboot", 15), ("fence", 17)]
 
 
+def test_a_person_cannot_fence_a_machine_whose_start_has_no_reply_yet():
+    sim = fencing()
+    sim.reply_delay, tainted = lambda: 30 * SECOND, tainted_at(sim)
+    sim.hang("n1")
+    sim.run(15 * MINUTE + 5 * SECOND)
+    ask_for_repair(sim, "n1", Action.FENCE)
+    sim.run(HOUR)
+    assert (len(tainted), len(entries(sim, "RepairDeclined"))) == (1, 1)
+
+
 def test_a_machine_that_runs_again_is_not_named_although_its_node_stays_dead():
     sim = fencing(NEVER_REPLACES)
     sim.kill("n1")

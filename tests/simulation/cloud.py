@@ -32,6 +32,7 @@ class Host:
     power_cuts: int = 0
     cut_at: datetime | None = None  # set while it is off because of a fence
     was_ready_or_silent: bool = False
+    deleted_by_hand: bool = False  # a person has deleted its Node, and left the machine
     doomed: bool = False  # its provider has accepted a replacement
     described: dict = field(default_factory=dict)  # overrides of what the driver says
 

@@ -30,7 +30,11 @@ class FenceInvariants(Invariants):
         if machine.state in (MachineState.STOPPED, MachineState.GONE):
             self.seen_off_at[self.sim.acting, host.provider_id] = self.sim.now
         elif machine.state is MachineState.RUNNING:
-            self.seen_off_at.pop((self.sim.acting, host.provider_id), None)
+            node = self.sim.node(host.name)
+            if not (node and self.sim.acting.loops[0]._patcher.is_running(node["metadata"]["uid"])):
+                self.seen_off_at.pop(
+                    (self.sim.acting, host.provider_id), None
+                )  # a sent patch cannot be recalled
             self._expect_lifting(host.name)
 
     def _written(self, plural, old, new):

@@ -299,7 +299,7 @@ class Invariants:
         cloud, status = self.sim.cloud, incident["status"]
         replacements = [each for each in status["actions"] if each["action"] == "Replace"]
         old = cloud.hosts[[each for each in replacements if each["outcome"] != "Refused"][-1]["machineId"]]
-        require(old.gone, f"{old.name} is Replaced, but its machine still exists")
+        require(old.gone or old.deleted_by_hand, f"{old.name} is Replaced, but its machine still exists")
         if not (successor := status["steps"]["Replace"].get("successor")):
             # Once its Ready condition has changed, only a controller that watched can know.
             evident = old.image == "never Ready" and not old.was_ready_or_silent

@@ -66,6 +66,7 @@ class People:
     def delete_node(self, name):
         """The machine stays, and another joins."""
         if name != "master":
+            self.sim.cloud.host(name).deleted_by_hand = True
             self.sim.store.remove("nodes", name)
             self.sim.cloud.add(labels=self.sim.cloud.host(name).labels)
 

@@ -30,6 +30,8 @@ class Silence:
         if plural != "nodeincidents" or not new:
             return
         status, last = new["status"], old["status"]["timeline"][-1]["number"] if old else 0
+        if "outOfService" in status and "nextActionAt" in status:  # one that is ahead has a time
+            self.queue_moved_at = max(self.queue_moved_at, _time(status["nextActionAt"]))
         for entry in (it for it in status["timeline"] if it["number"] > last):
             if entry["event"] in NOTIFIED_BY_DEFAULT:
                 self.told.add((new["metadata"]["uid"], entry.get("reason")))
@@ -38,7 +40,7 @@ class Silence:
             if entry["event"] == "MachineLeftOff":
                 self.named_at[new["spec"]["node"]["name"]] = self.sim.now
             if entry["event"].endswith("Requested") or entry["event"] in ("NodeCordoned", "Draining"):
-                self.queue_moved_at = self.sim.now
+                self.queue_moved_at = max(self.queue_moved_at, self.sim.now)
 
     def _look(self):
         sim = self.sim

@@ -121,7 +121,9 @@ def _await_successor(facts: Facts, attempt: Attempt) -> Move:
     # After the API server was away, a successor gets settleTime to report that it is Ready.
     give_up_at = max(deadline, facts.cluster.unbroken_since + facts.policy.settle)
     may_have_a_place = successors.none_is_needed(facts, attempt) and not unplaced
-    if progress.failure or (facts.now >= give_up_at and not may_have_a_place):
+    if progress.failure:
+        return move + Move(Failed(progress.failure.reason, progress.failure.cause, attempt))
+    if facts.now >= give_up_at and not may_have_a_place:
         missing = "The old node is still there" if node else "No healthy successor joined"
         cause = (
             f"{missing} {show_duration(facts.policy.replace_timeout)} after the replacement was requested."
