@@ -131,7 +131,9 @@ def test_plan_agrees_with_the_controller_and_needs_nothing_installed(
     status = seen.reaches("workers-1", "Waiting").status.to_json()
     planned = json.loads(autoheal("plan", "--config", controller.config_file, "-o", "json").stdout)
     said = {key: status[key] for key in ("unhealthySince", "nextAction", "nextActionAt")}
-    assert planned == {"nodes": [{"name": "workers-1", "pool": "workers", **said, "reason": None}]}
+    assert planned == {
+        "nodes": [{"name": "workers-1", "pool": "workers", **said, "reason": None, "keptOut": None}]
+    }
     assert json.loads(autoheal("plan", "-o", "json").stdout) == planned
 
     controller.stop()

@@ -31,7 +31,7 @@ def test_no_invariant_breaks(seed):
         ("autoheal.nodes.steps.evacuation.MACHINE_IS_OFF", tuple(MachineState), "not just seen off"),
         (
             "autoheal.nodes.steps.evacuation.MachineState",
-            SimpleNamespace(RUNNING=None, BUSY=MachineState.BUSY),
+            SimpleNamespace(RUNNING=None, BUSY=MachineState.BUSY, UNKNOWN=MachineState.UNKNOWN),
             "which runs",
         ),
         (

@@ -48,8 +48,10 @@ def follow(facts: Facts, fence: Progress) -> Move:
     check = facts.answers.to(CheckPower, started_at)
     if cause := _why_unwatched(facts, fence):
         return move + _end(facts, fence, "FenceLifted", f"The fence has ended early. {cause}")
-    if is_tainted:
-        return move + _await_evacuation(facts, node, fence, check.value if check else None)
+    if is_tainted:  # an answer from before another leader saw it off says nothing
+        return move + _await_evacuation(
+            facts, node, fence, facts.answers.value(CheckPower, fence.seen_off_at or started_at)
+        )
     if fence.tainted_at or OUR_FENCE in node.annotations:
         return _end(facts, fence, "FenceLifted", "The fence has ended early. Someone else removed the taint.")
     return _await_power_off(facts, node, fence, started_at, check)
