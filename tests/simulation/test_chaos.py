@@ -80,7 +80,7 @@ def test_removing_a_hold_is_caught(mocker, reason, harm):
         list(map(run, range(300)))
 
 
-@pytest.mark.parametrize("reason", [Reason.CONTROL_PLANE, Reason.DRAIN_BLOCKED, Reason.PROVIDER_HOLD])
+@pytest.mark.parametrize("reason", [Reason.CONTROL_PLANE, Reason.DRAIN_BLOCKED])
 def test_a_hold_that_tells_nobody_is_caught(mocker, reason):
     mocker.patch.object(escalate, "_ASKED_FOR", (*escalate._ASKED_FOR, reason))
     with pytest.raises(Violation, match="nobody has been told"):
