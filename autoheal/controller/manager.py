@@ -18,13 +18,13 @@ from autoheal.kube.lease import Leadership
 from autoheal.kube.records import cache_of, incident_cache
 from autoheal.kube.reflector import Reflector
 from autoheal.kube.resources import NODES
+from autoheal.nodes.answers import JobResult
 from autoheal.nodes.controller import FINISH_SECONDS, NodeController
 from autoheal.nodes.effects.executor import Executor
 from autoheal.nodes.effects.gates import GatePoller
 from autoheal.nodes.effects.patcher import NodePatcher
 from autoheal.nodes.observe.node import Node, parse_node
 from autoheal.nodes.observe.schema import NodePage
-from autoheal.nodes.questions import JobResult
 from autoheal.plugin import Driver
 from autoheal.reconcile.runner import Runner
 from autoheal.reconcile.workers import Workers

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from autoheal.nodes.answers import Need
 from autoheal.nodes.holds import approval, table
 from autoheal.nodes.holds.table import Judgement, Reach
 from autoheal.nodes.observe import machine, outage, stopwatch
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.observations import Observation
-from autoheal.nodes.questions import Describe, ListWorkloads, Need
+from autoheal.nodes.questions import Describe, ListWorkloads
 from autoheal.nodes.steps import evacuation, jobs, ladder
 from autoheal.nodes.steps.base import Proposal
 from autoheal.nodes.steps.moves import Ended, Failed, Stabilizing, Verdict, Working

@@ -9,6 +9,7 @@ from functools import partial
 from autoheal.config.model import Config
 from autoheal.nodes import escalate
 from autoheal.nodes.agenda import Agenda
+from autoheal.nodes.answers import Answers, Call, Job, JobResult, Retry
 from autoheal.nodes.decide import Decision, decide
 from autoheal.nodes.effects.executor import RETRY_AFTER_ERROR, Executor
 from autoheal.nodes.effects.gates import GatePoller
@@ -19,7 +20,6 @@ from autoheal.nodes.observe.observations import Observations
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.observe.stage import new_incident
 from autoheal.nodes.observe.vanished import VanishedNodes
-from autoheal.nodes.questions import Answers, Call, Job, JobResult, Retry
 from autoheal.reconcile.controller import Controller
 from autoheal.reconcile.runner import NotCurrent
 from autoheal.reconcile.workers import Workers

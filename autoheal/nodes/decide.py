@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from autoheal.clock import soonest
 from autoheal.config.gates import Gate
-from autoheal.nodes import escalate, questions
+from autoheal.nodes import escalate
 from autoheal.nodes.advance import advance
+from autoheal.nodes.answers import Answers, Job, schedule
 from autoheal.nodes.assess import Assessment, NextStep, assess
 from autoheal.nodes.holds import trouble
 from autoheal.nodes.holds.table import Rule
@@ -21,7 +22,6 @@ from autoheal.nodes.observe.own_marks import Patch
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.observe.stage import observe
 from autoheal.nodes.present import held, present, with_news
-from autoheal.nodes.questions import Answers, Job
 from autoheal.nodes.steps import calls, ladder, lifecycle
 from autoheal.nodes.steps.moves import Ended, Move
 from autoheal.records.budget import Account
@@ -145,7 +145,7 @@ def _job(facts: Facts, move: Move, *, is_marking: bool) -> tuple[Job | None, dat
     """Return the job to start now, or when one may be. A drain or a call must find the cordon in place."""
     answers = facts.answers
     needs = (each for each in move.needs if not (is_marking and each.question.needs_cordon))
-    ask, ask_at = questions.schedule(needs, answers, facts.now)
+    ask, ask_at = schedule(needs, answers, facts.now)
     job = move.call if move.call and not is_marking else ask
     if answers.running:
         return None, ask_at

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from autoheal.config.model import Config
 from autoheal.config.nodes import Policy
 from autoheal.nodes import present
+from autoheal.nodes.answers import Answers, Heard
 from autoheal.nodes.assess import NextStep, NoStep, every_hold
 from autoheal.nodes.decide import look
 from autoheal.nodes.holds.table import rank
@@ -20,7 +21,7 @@ from autoheal.nodes.observe.owed_test import owed_test
 from autoheal.nodes.observe.snapshot import NodeSnapshot
 from autoheal.nodes.observe.stage import new_incident, observe
 from autoheal.nodes.observe.vanished import VanishedNodes
-from autoheal.nodes.questions import OPEN, Answers, Capability, Describe, Description, GateAnswers, Heard
+from autoheal.nodes.questions import OPEN, Capability, Describe, Description, GateAnswers
 from autoheal.plugin import Machine, MachineState
 from autoheal.records.actions import Action
 from autoheal.records.budget import HealBudget

@@ -8,12 +8,12 @@ from autoheal.kube.cache import Cache
 from autoheal.kube.errors import ApiError
 from autoheal.kube.records import cache_of, incident_cache
 from autoheal.kube.resources import NODES
+from autoheal.nodes.answers import Reply
 from autoheal.nodes.controller import NodeController
 from autoheal.nodes.effects.executor import Executor
 from autoheal.nodes.effects.gates import GatePoller
 from autoheal.nodes.effects.patcher import NodePatcher
 from autoheal.nodes.observe.node import parse_node
-from autoheal.nodes.questions import Reply
 from autoheal.reconcile.runner import SECONDS_BETWEEN_PASSES, NotCurrent
 from autoheal.reconcile.workers import Workers
 from autoheal.records.budget import HealBudget

@@ -12,13 +12,13 @@ from autoheal.config.nodes import Nodes
 from autoheal.kube import records
 from autoheal.kube.cache import Cache
 from autoheal.kube.errors import ApiError
+from autoheal.nodes.answers import Call, Heard, Job, JobResult, NotSent, Reply, Retry
 from autoheal.nodes.effects import jobs, pods
 from autoheal.nodes.effects.answering import Subject, answer
 from autoheal.nodes.effects.drivers import error_text, retry_after_of
 from autoheal.nodes.effects.storage import Storage
 from autoheal.nodes.observe.faults import seen_condition
 from autoheal.nodes.observe.node import Node, node_ref, parse_node
-from autoheal.nodes.questions import Call, Heard, Job, JobResult, NotSent, Reply, Retry
 from autoheal.nodes.steps import calls
 from autoheal.nodes.steps.ladder import DRIVER_STEPS
 from autoheal.plugin import Driver, Rejected, Request

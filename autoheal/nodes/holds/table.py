@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from autoheal.config.gates import Gate
+from autoheal.nodes.answers import Need
 from autoheal.nodes.holds import (
     approval,
     daily_limit,
@@ -24,7 +25,7 @@ from autoheal.nodes.holds import (
 )
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import Need, Question, ReadMedik8sLease
+from autoheal.nodes.questions import Question, ReadMedik8sLease
 from autoheal.nodes.steps.base import CallStep, DriverStep, Proposal, Step
 from autoheal.records.holds import Hold, Reason
 

@@ -10,13 +10,14 @@ from typing import Literal, NamedTuple, Self
 from autoheal.budget.account import Claim
 from autoheal.config.model import Config
 from autoheal.config.nodes import Policy
+from autoheal.nodes.answers import Answers, Backoff
 from autoheal.nodes.observe.faults import FOREVER, Fault, describe_fault
 from autoheal.nodes.observe.marks import Mark
 from autoheal.nodes.observe.node import LONG_AGO, Node, why_not_selected
 from autoheal.nodes.observe.observations import Observation
 from autoheal.nodes.observe.owed_test import OwedTest, owed_test
 from autoheal.nodes.observe.snapshot import NodeSnapshot
-from autoheal.nodes.questions import Answers, Backoff, Capability, Describe, Description
+from autoheal.nodes.questions import Capability, Describe, Description
 from autoheal.plugin import MachineState
 from autoheal.records.actions import Action
 from autoheal.records.budget import Account, Loop

@@ -2,15 +2,9 @@
 
 from datetime import datetime, timedelta
 
+from autoheal.nodes.answers import Answers
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import (
-    MACHINE_IS_OFF,
-    Answers,
-    Describe,
-    Description,
-    ListWorkloads,
-    ReadLocalData,
-)
+from autoheal.nodes.questions import MACHINE_IS_OFF, Describe, Description, ListWorkloads, ReadLocalData
 from autoheal.plugin import MachineState
 from autoheal.records.actions import Action
 from autoheal.records.base import clip

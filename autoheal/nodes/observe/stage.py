@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from autoheal.nodes.answers import Answers
 from autoheal.nodes.observe import machine, outage, stopwatch
 from autoheal.nodes.observe.facts import Facts, News
 from autoheal.nodes.observe.faults import describe_fault
@@ -10,7 +11,6 @@ from autoheal.nodes.observe.marks import OUR_POWER_OFF
 from autoheal.nodes.observe.observations import Observation
 from autoheal.nodes.observe.own_marks import has_our_marks
 from autoheal.nodes.observe.snapshot import NodeSnapshot
-from autoheal.nodes.questions import Answers
 from autoheal.records.base import Metadata, format_time, incident_name, show_duration, with_entry
 from autoheal.records.budget import Account
 from autoheal.records.incident import IncidentSpec, IncidentStatus, NodeIncident, Phase

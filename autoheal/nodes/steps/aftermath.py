@@ -3,9 +3,10 @@
 import shlex
 from dataclasses import replace
 
+from autoheal.nodes.answers import Need
 from autoheal.nodes.observe.facts import Facts, News
 from autoheal.nodes.observe.machine import NAMED_IN_A_MESSAGE
-from autoheal.nodes.questions import CheckWorkloads, Claim, Need, ReadLocalData
+from autoheal.nodes.questions import CheckWorkloads, Claim, ReadLocalData
 from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move, Stabilizing, Verdict
 from autoheal.records.observed import workloads_of
 from autoheal.wording import some

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from autoheal.budget import account as accounts
 from autoheal.budget import ledger
 from autoheal.config.types import Retry
+from autoheal.nodes.answers import LONGEST_RETRY_AFTER, Call, NotSent, Reply
 from autoheal.nodes.observe.facts import Facts, News
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import LONGEST_RETRY_AFTER, Call, NotSent, Reply
 from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move
 from autoheal.records.actions import Action
 from autoheal.records.base import clip, show_time, with_entry

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from autoheal.nodes.answers import Backoff, Need
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.faults import FOREVER
 from autoheal.nodes.observe.membership import DAY
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import TERMINATING, Backoff, Evict, Need, ReadPodHolds
+from autoheal.nodes.questions import TERMINATING, Evict, ReadPodHolds
 from autoheal.nodes.steps.base import CallStep, Proposal, Step
 from autoheal.nodes.steps.moves import NO_MOVE, Move, Working
 from autoheal.records.base import clip

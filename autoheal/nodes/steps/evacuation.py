@@ -7,11 +7,12 @@ first, that one serves, and is the cloud's to take off.
 
 from datetime import datetime, timedelta
 
+from autoheal.nodes.answers import Answered, Backoff, Need
 from autoheal.nodes.observe.facts import Course, Facts, News
 from autoheal.nodes.observe.marks import OUR_FENCE
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.taints import OUT_OF_SERVICE
-from autoheal.nodes.questions import MACHINE_IS_OFF, Answered, Backoff, CheckPower, Describe, Need, PowerState
+from autoheal.nodes.questions import MACHINE_IS_OFF, CheckPower, Describe, PowerState
 from autoheal.nodes.steps.moves import NO_MOVE, Move
 from autoheal.plugin import MachineState
 from autoheal.records.actions import Action

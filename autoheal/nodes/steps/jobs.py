@@ -6,8 +6,9 @@ our own clock, because Kubernetes may never end a Job whose node is dead.
 
 from datetime import datetime, timedelta
 
+from autoheal.nodes.answers import Backoff, Need
 from autoheal.nodes.observe.facts import Facts, News
-from autoheal.nodes.questions import Backoff, CheckCollection, CheckFix, CheckJob, CheckTest, JobState, Need
+from autoheal.nodes.questions import CheckCollection, CheckFix, CheckJob, CheckTest, JobState
 from autoheal.nodes.steps.moves import NO_MOVE, Move
 from autoheal.records.actions import Action
 from autoheal.records.base import clip, show_duration

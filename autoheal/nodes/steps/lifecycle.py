@@ -8,9 +8,9 @@ holds the next one.
 from dataclasses import replace
 
 from autoheal.budget import breaker
+from autoheal.nodes.answers import Call, Need
 from autoheal.nodes.observe.facts import Facts, News
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import Call, Need
 from autoheal.nodes.steps import calls, collect, draining, payments, verify
 from autoheal.nodes.steps.base import CallStep, Proposal, Step
 from autoheal.nodes.steps.ladder import CALL_STEPS, LADDER

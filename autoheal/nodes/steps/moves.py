@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from autoheal.nodes.answers import Call, Need
 from autoheal.nodes.observe.facts import News
-from autoheal.nodes.questions import Call, Need
 from autoheal.records.actions import Action
 from autoheal.records.budget import Account
 from autoheal.records.holds import Hold

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 from autoheal.config.budget import Costs
 from autoheal.config.nodes import Policy
+from autoheal.nodes.answers import Need
 from autoheal.nodes.observe.facts import Course, Facts, News
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import DeleteNodeIfGone, Need, Removal
+from autoheal.nodes.questions import DeleteNodeIfGone, Removal
 from autoheal.nodes.steps import aftermath, calls, successors
 from autoheal.nodes.steps.base import DriverStep
 from autoheal.nodes.steps.moves import NO_MOVE, Ended, Failed, Move, Stabilizing, Working

@@ -10,12 +10,12 @@ from autoheal.clock import soonest
 from autoheal.config.model import Config
 from autoheal.errors import Failure
 from autoheal.nodes.agenda import Agenda
+from autoheal.nodes.answers import Call
 from autoheal.nodes.decide import decide
 from autoheal.nodes.observe import outage, stopwatch
 from autoheal.nodes.observe.node import Node, parse_node
 from autoheal.nodes.observe.observations import Jump, Observation
 from autoheal.nodes.observe.stage import new_incident
-from autoheal.nodes.questions import Call
 from autoheal.operations.replay import stand_ins
 from autoheal.operations.replay.past import Change, Past
 from autoheal.operations.replay.snapshot import RunningSnapshot

@@ -2,13 +2,11 @@
 
 from datetime import UTC, datetime
 
+from autoheal.nodes.answers import Answered, Answers, Call
 from autoheal.nodes.forecast import assumed_description
 from autoheal.nodes.observe.faults import seen_condition
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.questions import (
-    Answered,
-    Answers,
-    Call,
     Describe,
     LocalData,
     PodHolds,
