@@ -85,7 +85,8 @@ class ControlPlane(ProcessGroup):
     def start_components(self) -> None:
         """Start the scheduler and the controller manager. One that runs already is started again."""
         if self._with_scheduler:
-            self._start_component("kube-scheduler")
+            # A pod whose claim is bound just as it is found unschedulable could otherwise wait five minutes.
+            self._start_component("kube-scheduler", "--pod-max-in-unschedulable-pods-duration=5s")
         if self._with_controller_manager:
             self.start_controller_manager()
 

@@ -59,29 +59,29 @@ def test_a_database_on_a_local_disk_waits_for_a_person_and_the_printed_commands_
     fleet.add_many(2)
     fleet.wait_schedulable()
     add_disk("first", NODE)
-    database = stateful_set("db")
+    database = stateful_set("pg")
     wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": SIZE}}
     database["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": wanted}]
     client.create(STATEFUL_SETS.path(namespace="default"), database)
-    wait_for(lambda: ready_pods(client, "db") == {"db-0": NODE}, "the pod")
+    wait_for(lambda: ready_pods(client, "pg") == {"pg-0": NODE}, "the pod", timeout=180)
     controller = start(**REPLACE_AT_ONCE)
 
     fleet.silence(NODE)
-    assert "the claim default/data-db-0" in seen.reaches(NODE, "Held/AwaitingApproval").status.message
+    assert "the claim default/data-pg-0" in seen.reaches(NODE, "Held/AwaitingApproval").status.message
     for flags in ((), ("--config", controller.config_file)):
         (planned,) = json.loads(autoheal("plan", *flags, "-o", "json").stdout)["nodes"]
         assert planned["reason"] == "AwaitingApproval"
     assert fleet.actions() == []
-    assert "default/data-db-0" in autoheal("approve", f"node/{NODE}").stderr
-    assert "default/data-db-0" in seen.reaches(NODE, "Replaced").status.message
-    assert client.get(CLAIMS.path("data-db-0", "default"))["spec"]["volumeName"] == "pv-first"
+    assert "default/data-pg-0" in autoheal("approve", f"node/{NODE}").stderr
+    assert "default/data-pg-0" in seen.reaches(NODE, "Replaced").status.message
+    assert client.get(CLAIMS.path("data-pg-0", "default"))["spec"]["volumeName"] == "pv-first"
 
     add_disk("second", "workers-2")
     commands = re.findall(r"`kubectl ([^`]+)`", autoheal("explain", f"node/{NODE}").stdout)
     assert len(commands) == 2
     for command in commands:
         cluster.kubectl(*shlex.split(command))
-    wait_for(lambda: ready_pods(client, "db") == {"db-0": "workers-2"}, "the pod to start anew", timeout=180)
+    wait_for(lambda: ready_pods(client, "pg") == {"pg-0": "workers-2"}, "the pod to start anew", timeout=180)
 
 
 def test_what_longhorn_and_rook_keep_on_a_node_is_named(cluster, fleet, start, seen, request):
