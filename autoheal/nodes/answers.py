@@ -106,6 +106,9 @@ class Answers:
     patching: bool = False  # a patch of the Node is on its way
     patch_error: str = ""  # why the Node cannot be changed
 
+    def is_stuck(self, now: datetime) -> bool:
+        return self.stuck_at is not None and now >= self.stuck_at
+
     def to(self, kind: type[Question[A]], since: datetime | None = None) -> Answered[A] | None:
         """Return the latest answer to this kind of question, unless it is older than `since`."""
         found = self.by_kind.get(kind)

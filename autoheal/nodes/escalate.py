@@ -93,7 +93,7 @@ def _quiet_until(facts: Facts, hold: Hold) -> datetime | None:
 
 def _problem(facts: Facts) -> str:
     answers = facts.answers
-    if answers.stuck_at and facts.now >= answers.stuck_at:
+    if answers.is_stuck(facts.now):
         return "a request has no answer"
     return answers.retry.problem or (answers.call_problem if facts.status.preparing else "")
 

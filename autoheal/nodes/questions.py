@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from autoheal.config.gates import Gate
-from autoheal.plugin import Machine, MachineState
+from autoheal.plugin import Machine, MachineState, Refused
 from autoheal.records.actions import Action
 from autoheal.records.holds import Hold
 from autoheal.records.observed import SeenPod
@@ -26,6 +26,11 @@ class Question(Generic[A]):
 
 
 # About the machine.
+
+
+def is_off_limits(machine: Machine) -> bool:
+    """Tell whether its driver holds the whole machine, and not only one step."""
+    return isinstance(machine.can_reboot, Refused) and isinstance(machine.can_replace, Refused)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ class FenceInvariants(Invariants):
         super().__init__(simulation)
         self.seen_off_at = {}  # (replica, the machine's providerID) -> when
         self.started_at = {}  # the machine's providerID -> when we last asked to start it
+        self.past_recall = []  # each patch sent before its machine was seen to run, with its sighting
         simulation.cloud.after_describe = self._described
 
     def before_call(self, call):
@@ -30,11 +31,9 @@ class FenceInvariants(Invariants):
         if machine.state in (MachineState.STOPPED, MachineState.GONE):
             self.seen_off_at[self.sim.acting, host.provider_id] = self.sim.now
         elif machine.state is MachineState.RUNNING:
-            node = self.sim.node(host.name)
-            if not (node and self.sim.acting.loops[0]._patcher.is_running(node["metadata"]["uid"])):
-                self.seen_off_at.pop(
-                    (self.sim.acting, host.provider_id), None
-                )  # a sent patch cannot be recalled
+            seen_at = self.seen_off_at.pop((self.sim.acting, host.provider_id), None)
+            if seen_at and (patch := self._patch_on_its_way(self.sim.node(host.name))):
+                self.past_recall.append((patch, seen_at))
             self._expect_lifting(host.name)
 
     def _written(self, plural, old, new):
@@ -49,7 +48,8 @@ class FenceInvariants(Invariants):
 
     def _check_taint(self, node):
         sim, name, machine = self.sim, node["metadata"]["name"], node["spec"]["providerID"]
-        seen_at = self.seen_off_at.get((sim.acting, machine))
+        earlier = (at for patch, at in self.past_recall if patch is self._patch_on_its_way(node))
+        seen_at = self.seen_off_at.get((sim.acting, machine)) or next(earlier, None)
         require(
             seen_at and sim.now < seen_at + SIGHTING_IS_FRESH, f"{name} was tainted, but not just seen off"
         )
@@ -58,6 +58,9 @@ class FenceInvariants(Invariants):
         require(not is_ready(node), f"{name} was tainted while it was Ready")
         config = sim.acting.config
         require(config.enabled and config.nodes.fencing and not config.dry_run, "a taint while switched off")
+
+    def _patch_on_its_way(self, node):
+        return node and self.sim.acting.loops[0]._patcher._sent.get(node["metadata"]["uid"])
 
     def _check_closed(self, incident):
         def check():

@@ -15,7 +15,7 @@ from autoheal.config.model import Provider
 from autoheal.config.nodes import Policy
 from autoheal.errors import BadInput
 from autoheal.nodes.observe.node import Node, node_ref
-from autoheal.nodes.questions import Capability, Description
+from autoheal.nodes.questions import Capability, Description, is_off_limits
 from autoheal.nodes.steps.base import DriverStep
 from autoheal.nodes.steps.ladder import steps_of
 from autoheal.plugin import Context, Driver, Machine, MachineState, NodeRef, Refused, Rejected
@@ -115,7 +115,7 @@ def describe_node(
             break
         if machine := sightings[provider].machine:
             answers = {step.action: step.capability(machine) for step in steps}
-            if isinstance(machine.can_reboot, Refused) and isinstance(machine.can_replace, Refused):
+            if is_off_limits(machine):
                 capabilities.clear()  # it holds the whole machine, also against the drivers listed before it
                 answers = {
                     it: can if isinstance(can, Refused) else machine.can_reboot for it, can in answers.items()

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from autoheal.nodes.holds import others, trouble
 from autoheal.nodes.observe.facts import Facts
 from autoheal.nodes.observe.node import Node
-from autoheal.nodes.questions import Describe
+from autoheal.nodes.questions import Describe, is_off_limits
 from autoheal.nodes.steps.base import CallStep, DriverStep, Proposal
-from autoheal.plugin import Machine, Refused
 from autoheal.records.holds import Hold, Reason
 
 Check = Callable[[Facts, Node, Proposal], Hold | None]
@@ -27,9 +26,8 @@ def once_described(check: Check, steps: type) -> Check:
 
 
 def job_is_stuck(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
-    is_stuck = facts.answers.stuck_at and facts.cluster.now >= facts.answers.stuck_at
     message = "A call to the provider has gone unanswered for over a minute."
-    return Hold(Reason.PROVIDER_ERROR, message) if is_stuck else None
+    return Hold(Reason.PROVIDER_ERROR, message) if facts.answers.is_stuck(facts.cluster.now) else None
 
 
 def none_configured(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
@@ -68,24 +66,17 @@ def cannot(facts: Facts, node: Node, proposal: Proposal) -> Hold | None:
 def refuses_all(facts: Facts, *_: object) -> Hold | None:
     """Hold a fix too, where a driver says to leave the whole machine alone."""
     found = facts.description.capabilities.values() if facts.description else ()
-    refusing = next((it for it in found if it.refusal and it.machine and _is_off_limits(it.machine)), None)
+    refusing = next((it for it in found if it.refusal and it.machine and is_off_limits(it.machine)), None)
     return (
         Hold(Reason.PROVIDER_HOLD, f"{refusing.provider} refuses: {refusing.refusal}") if refusing else None
     )
 
 
-def _is_off_limits(machine: Machine) -> bool:
-    return isinstance(machine.can_reboot, Refused) and isinstance(machine.can_replace, Refused)
-
-
 def machine_stopped(facts: Facts, *_: object) -> Hold | None:
     machine = facts.status.machine
-    cause = f"on purpose, because {it}" if (it := machine.parked_because) else ""
-    message = (
-        f"Its machine is off {cause}."
-        if cause
-        else "Its machine is powered off, and stoppedMachines is Hold."
-    )
+    message = "Its machine is powered off, and stoppedMachines is Hold."
+    if machine.parked_because:
+        message = f"Its machine is off on purpose, because {machine.parked_because}."
     return Hold(Reason.MACHINE_STOPPED, message) if machine.parked else None
 
 

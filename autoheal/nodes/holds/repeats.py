@@ -66,12 +66,10 @@ def _repairs(incident: NodeIncident, since: datetime) -> int:
 
 def incidents_to_keep(snapshot: NodeSnapshot) -> set[str]:
     """Name the incidents that repeatLimit counts, so that the cap on closed ones does not lower the count."""
-    kept = set()
-    for incident in (
-        snapshot.incidents.values()
-        if any(it.repeat_limit.repairs for it in snapshot.config.nodes.policies)
-        else ()
-    ):
+    kept: set[str] = set()
+    if not any(each.repeat_limit.repairs for each in snapshot.config.nodes.policies):
+        return kept
+    for incident in snapshot.incidents.values():
         observed = snapshot.observations.get(incident.target_uid)
         if observed and (limit := observed.node.policy.repeat_limit).repairs:
             since = snapshot.now - limit.within

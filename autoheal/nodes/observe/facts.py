@@ -216,7 +216,7 @@ class Facts:
         if not attempt or attempt.answered_at or self.dry_run or not answers.running:
             return None
         is_followed = attempt.request_id == self.status.progress(attempt.action).request_id
-        return None if is_followed or (answers.stuck_at and self.now >= answers.stuck_at) else attempt
+        return None if is_followed or answers.is_stuck(self.now) else attempt
 
     @property
     def is_over(self) -> bool:
