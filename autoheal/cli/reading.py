@@ -182,7 +182,7 @@ def trace(
     cluster = cluster_of(kubeconfig, context, None)  # here, -n names the object's namespace, not autoheal's
     with repositories(repo, note) as clones:
         gaps, client = Gaps(), cluster.client
-        apps = list_apps(client, Gaps().read("Lease", lambda: cluster.leader), gaps)
+        apps = list_apps(client, Gaps().read("Lease", lambda: cluster.leader), gaps, lambda app: app)
         if resource is not None:
             chain, app = find_app(client, resource, namespace or client.namespace, apps, gaps)
             show(trace_origin(chain, app, clones, gaps), origin_text, output)

@@ -1,14 +1,20 @@
 """Lists the Applications that the user may read."""
 
-from autoheal.apps.argocd import schema
+from collections.abc import Callable
+from typing import TypeVar
+
 from autoheal.apps.argocd.application import Application
 from autoheal.config.apps import Apps
 from autoheal.diagnosis.leader import Leader
+from autoheal.diagnosis.listing import list_cached
 from autoheal.diagnosis.snapshot import Gaps
 from autoheal.kube.client import Client, Json
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import APPLICATIONS
 from autoheal.records.leader import AppsStatus
+
+T = TypeVar("T")
+Take = Callable[[Application], T | None]  # gives what to keep of one, as thousands would take 100 MiB
 
 ELSEWHERE = "Argo CD runs in another cluster: give that one's --context to read its Applications"
 _DEFAULTS = Apps()
@@ -21,13 +27,13 @@ def read_application(raw: Json, server: str) -> Application:
     return app
 
 
-def related_apps(client: Client, leader: Leader | None, gaps: Gaps) -> list[Application]:
+def related_apps(client: Client, leader: Leader | None, gaps: Gaps, take: Take[T]) -> list[T]:
     """List the Applications for an answer that can do without them."""
     apps_are_off = bool(leader and leader.status and not leader.status.apps.enabled)
 
-    def read() -> list[Application]:
+    def read() -> list[T]:
         try:
-            return list_apps(client, leader, gaps)
+            return list_apps(client, leader, gaps, take)
         except ApiError as error:
             # There may be no Argo CD at all, so nobody is told to grant a right to its objects.
             if apps_are_off and error.status == 403:
@@ -37,22 +43,25 @@ def related_apps(client: Client, leader: Leader | None, gaps: Gaps) -> list[Appl
     return gaps.read("Applications", read) or []
 
 
-def list_apps(client: Client, leader: Leader | None, gaps: Gaps) -> list[Application]:
+def list_apps(client: Client, leader: Leader | None, gaps: Gaps, take: Take[T]) -> list[T]:
     """List the Applications, if there is an Argo CD. Many users may list only those in its namespace."""
     reported = leader.status.apps if leader and leader.status else AppsStatus()
     if reported.remote:
         gaps.note("Applications", ELSEWHERE)
-    paging = {"limit": schema.PAGE_SIZE}
+
+    def listed(namespace: str) -> list[T]:
+        path = APPLICATIONS.path(namespace=namespace)
+        taken = list_cached(client, path, Json, lambda raw: take(read_application(raw, client.server)))
+        return [each for each in taken if each is not None]
+
     try:
-        found = list(client.items(APPLICATIONS.path(), paging))
+        return listed("")
     except ApiError as error:
         if error.not_found:
             return []
         if error.status != 403:
             raise
-        namespaces = reported.namespaces or _DEFAULTS.namespaces
-        found = [
-            raw for each in namespaces for raw in client.items(APPLICATIONS.path(namespace=each), paging)
-        ]
-        gaps.note("Applications", f"this user may list only those in {', '.join(namespaces)}")
-    return [read_application(raw, client.server) for raw in found]
+    namespaces = reported.namespaces or _DEFAULTS.namespaces
+    found = [app for each in namespaces for app in listed(each)]
+    gaps.note("Applications", f"this user may list only those in {', '.join(namespaces)}")
+    return found

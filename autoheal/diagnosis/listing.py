@@ -7,7 +7,7 @@ from typing import Any, Generic, TypedDict, TypeVar
 import msgspec
 import urllib3
 
-from autoheal.kube.client import Client
+from autoheal.kube.client import FROM_CACHE, Client
 
 T = TypeVar("T")
 
@@ -47,5 +47,5 @@ def list_cached(client: Client, path: str, schema: Any, parse: Callable[[Any], T
             take_items(text)
         return bytes(text)
 
-    rest = client.request("GET", path, params={"resourceVersion": "0"}, schema=_Page[schema], read=read)
+    rest = client.request("GET", path, params=FROM_CACHE, schema=_Page[schema], read=read)
     return [*found, *map(parse, rest["items"] or ())]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from autoheal.apps.argocd.application import Application
+from autoheal.apps.argocd.application import Application, makers_of
 from autoheal.diagnosis import advice
 from autoheal.diagnosis.applications import related_apps
 from autoheal.diagnosis.causes import with_cause
@@ -109,8 +109,8 @@ class Surroundings:
     raw: Json | None = None  # the Node
     nodes: Sequence[Node] | None = None  # all of them, where others can be the cause of a hold or give a lead
     findings: Findings = NOTHING_FOUND
-    pods: Sequence[SeenPod] = ()
-    apps: Sequence[Application] = ()
+    pods: Sequence[SeenPod] = ()  # those that are there now, if the latest incident is open
+    apps: Sequence[Application] = ()  # those that own one of these, or one of its recorded pods
     jobs: Sequence[RecordedJob] = ()  # those of the latest incident that still exist
     unread: tuple[Unread, ...] = ()
 
@@ -126,15 +126,18 @@ def look_around(client: Client, snapshot: Snapshot, name: str) -> Surroundings:
     findings = investigate(client, snapshot, nodes, lambda node: node.name == name)
     if not incidents:
         return Surroundings(raw=raw, nodes=nodes, findings=findings, unread=gaps.unread)
-    apps = related_apps(client, snapshot.leader, gaps)
-    there = gaps.read("Pods", lambda: pods.pods_on(client, name, TIMEOUT_SECONDS)) if apps else None
+    latest = incidents[0]
+    found = gaps.read("Pods", lambda: pods.pods_on(client, name, TIMEOUT_SECONDS)) if latest.is_open else None
+    there = pods.for_the_record(found or ())
+    makers = {each for pod in (*recorded_pods(latest), *there) for each in makers_of(pod)}
+    apps = related_apps(client, snapshot.leader, gaps, lambda app: app if makers & app.workloads else None)
     return Surroundings(
         raw=raw,
         nodes=nodes,
         findings=findings,
-        pods=pods.for_the_record(there or ()),
+        pods=there,
         apps=apps,
-        jobs=_existing_jobs(client, incidents[0]),
+        jobs=_existing_jobs(client, latest),
         unread=gaps.unread,
     )
 
@@ -353,7 +356,7 @@ def _action_view(attempt: Attempt) -> ActionView:
 
 
 def _affected(incident: NodeIncident, around: Surroundings) -> tuple[AffectedApp, ...]:
-    seen = [*recorded_pods(incident), *(around.pods if incident.is_open else ())]
+    seen = [*recorded_pods(incident), *around.pods]
     return tuple(
         AffectedApp(target=app.target, health=app.health or None, pods=tuple(sorted(names)))
         for app in around.apps

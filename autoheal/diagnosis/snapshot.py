@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Protocol, TypedDict, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar
 
 import msgspec
 
@@ -13,11 +14,11 @@ from autoheal.budget.store import BLANK, BudgetStore
 from autoheal.diagnosis.leader import Leader, read_leader
 from autoheal.diagnosis.listing import list_cached
 from autoheal.diagnosis.views import Incident, Unread
-from autoheal.kube.client import Client, Json
-from autoheal.kube.errors import ApiError
+from autoheal.kube.client import FROM_CACHE, Client, Json
+from autoheal.kube.errors import ApiError, unless_missing
 from autoheal.kube.records import R, read_abridged, resource_of
 from autoheal.records.app_incident import AppIncident
-from autoheal.records.base import Record, parse_time
+from autoheal.records.base import parse_time
 from autoheal.records.budget import Account, HealBudget
 from autoheal.records.incident import NodeIncident, Phase
 
@@ -131,13 +132,12 @@ def read_whole(client: Client, kind: type[R]) -> list[R]:
 
 
 def read_open(client: Client, kind: type[R]) -> list[R]:
-    """Read the open incidents. A full history is tens of megabytes, so a few are fetched one by one."""
-    names = [
-        row["Name"] for row in client.table(resource_of(kind).path()) if row.get("Phase") not in CLOSED_PHASES
-    ]
-    if len(names) > MOST_FETCHED_SINGLY:
-        return _list(client, kind, lambda it: None if _is_closed(it) else kind.read(_decoded(it)))
-    return [kind.read(raw) for raw in _fetch(client, kind, names) if "closedAt" not in raw.get("status", ())]
+    return _read_some(
+        client,
+        kind,
+        lambda row: row.get("Phase") not in CLOSED_PHASES,
+        lambda stored: None if _is_closed(stored) else kind.read(_decoded(stored)),
+    )
 
 
 def read_with_details_of(node: str, client: Client, kind: type[R]) -> list[R]:
@@ -161,19 +161,26 @@ def read_without_past_pods(client: Client, kind: type[R]) -> list[R]:
 def read_closed_since(client: Client, since: datetime) -> list[NodeIncident]:
     """Read the nodes' incidents that closed since then, abridged."""
 
-    def parse(stored: _Stored) -> NodeIncident | None:
-        with suppress(KeyError, ValueError):
-            if parse_time(msgspec.json.decode(stored["status"]["closedAt"])) >= since:
-                return read_abridged(NodeIncident, _without_pods(stored))
-        return None
+    def is_recent(closed_at: object) -> bool:
+        with suppress(ValueError):
+            return parse_time(str(closed_at)) >= since
+        return False
 
-    return _list(client, NodeIncident, parse)
+    def parse(stored: _Stored) -> NodeIncident | None:
+        closed_at = msgspec.json.decode(stored.get("status", {}).get("closedAt", b"null"))
+        return read_abridged(NodeIncident, _without_pods(stored)) if is_recent(closed_at) else None
+
+    # The chart may be older than this command, and lack the column.
+    return _read_some(
+        client, NodeIncident, lambda row: "Closed" not in row or is_recent(row["Closed"]), parse
+    )
 
 
 def with_details_of(client: Client, snapshot: Snapshot, target: str) -> Snapshot:
     """Read what was left out of the target's incidents."""
     names = [each.name for each in snapshot.node_incidents if each.abridged and each.target == target]
-    whole = {each.name: each for each in map(NodeIncident.read, _fetch(client, NodeIncident, names))}
+    fetched = _fetch(client, NodeIncident, names, lambda stored: NodeIncident.read(_decoded(stored)))
+    whole = {each.name: each for each in fetched}
     return replace(snapshot, node_incidents=tuple(whole.get(it.name, it) for it in snapshot.node_incidents))
 
 
@@ -210,9 +217,25 @@ def _list(client: Client, kind: type[R], parse: Callable[[_Stored], R | None]) -
     return list(filter(None, list_cached(client, resource_of(kind).path(), _Stored, parse)))
 
 
-def _fetch(client: Client, kind: type[Record], names: Iterable[str]) -> list[Json]:
+def _read_some(
+    client: Client, kind: type[R], may_be_wanted: Callable[[Json], bool], parse: Callable[[_Stored], R | None]
+) -> list[R]:
+    """Choose by their rows in the table. A full history is tens of megabytes, so a few are fetched singly."""
+    names = [row["Name"] for row in client.table(resource_of(kind).path()) if may_be_wanted(row)]
+    if len(names) > MOST_FETCHED_SINGLY:
+        return _list(client, kind, parse)
+    return _fetch(client, kind, names, parse)
+
+
+def _fetch(
+    client: Client, kind: type[R], names: Iterable[str], parse: Callable[[_Stored], R | None]
+) -> list[R]:
+    def fetch(name: str) -> Any:
+        path = resource_of(kind).path(name)
+        return unless_missing(partial(client.request, "GET", path, params=FROM_CACHE, schema=_Stored))
+
     with ThreadPoolExecutor(8) as pool:
-        return list(filter(None, pool.map(client.find, map(resource_of(kind).path, names))))
+        return list(filter(None, map(parse, filter(None, pool.map(fetch, names)))))
 
 
 def _is_closed(stored: _Stored) -> bool:

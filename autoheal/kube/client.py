@@ -24,6 +24,7 @@ TIMEOUT_SECONDS = 15.0
 # A throttled request is tried for this many timeouts. The API server asks for waits of up to 32 seconds.
 THROTTLED_TIMEOUTS = 3
 PAGE_SIZE = 250
+FROM_CACHE = {"resourceVersion": "0"}  # the API server's, which may lag behind, but is several times quicker
 # Short, because a connection that died silently is only noticed when the watch should have ended.
 WATCH_SECONDS = 30
 
@@ -139,9 +140,12 @@ class Client:
         for page in self.pages(path, params, schema):
             yield from page["items"] or ()
 
-    def table(self, path: str) -> list[Json]:
-        """List the rows that `kubectl get` would print, each by column. It is cheap for large objects."""
-        params = {"resourceVersion": "0", "includeObject": "None"}
+    def table(self, path: str, *, current: bool = False) -> list[Json]:
+        """List the rows that `kubectl get` would print, each by column. It is cheap for large objects.
+
+        They come from the API server's cache, which may lag behind unless they must be `current`.
+        """
+        params = {"includeObject": "None"} | ({} if current else FROM_CACHE)
         table = self.request("GET", path, params=params, accept=f"{JSON};as=Table;v=v1;g=meta.k8s.io")
         columns = [each["name"] for each in table["columnDefinitions"]]
         return [dict(zip(columns, row["cells"], strict=False)) for row in table["rows"] or ()]

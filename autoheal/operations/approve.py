@@ -12,7 +12,8 @@ from autoheal.records.targets import Target
 
 
 def approve(cluster: Cluster, target: Target, wanted: Action | None, reason: str, tell: Tell) -> None:
-    found, at = _open_incident(cluster, target), cluster.now()
+    incidents = cluster.incidents_of(target.name)
+    found, at = _open_incident(incidents.view().items, target), cluster.now()
     action = step_meant(found, wanted)
     approval = Approval(action=action, at=at, by=cluster.user, reason=reason)
     earlier: Approval | None = None
@@ -25,9 +26,7 @@ def approve(cluster: Cluster, target: Target, wanted: Action | None, reason: str
         spec = latest.spec.replace(approvals=(*others, approval))
         return latest if earlier else latest.replace(spec=spec)
 
-    status = records.update(
-        cluster.incidents, lambda: cluster.incidents.get(found.name) or found, approved
-    ).status
+    status = records.update(incidents, lambda: incidents.get(found.name) or found, approved).status
     if earlier:
         by = f" by {earlier.by}" if earlier.by else ""
         tell(f"The {action.noun} of {target} was approved already{by}, at {show_time(earlier.at)}.")
@@ -76,8 +75,8 @@ def _in_force(incident: NodeIncident) -> list[Approval]:
     ]
 
 
-def _open_incident(cluster: Cluster, target: Target) -> NodeIncident:
-    found = [each for each in cluster.incidents.view().items if each.is_open and each.target == str(target)]
+def _open_incident(incidents: list[NodeIncident], target: Target) -> NodeIncident:
+    found = [each for each in incidents if each.is_open]
     if not found:
         raise Failure(f"{target} has no open incident: see `autoheal status`")
     # A dry run leaves the incident of a real run open, so the newest is the one that is being decided.

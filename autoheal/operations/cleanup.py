@@ -7,8 +7,8 @@ from autoheal.apps.cleanup import Released, release_apps
 from autoheal.budget.store import BudgetStore
 from autoheal.config.model import Config
 from autoheal.config.nodes import Nodes
+from autoheal.diagnosis.snapshot import read_open, read_with_details_of
 from autoheal.errors import BadInput, Failure
-from autoheal.kube import records
 from autoheal.kube.cache import Cache
 from autoheal.kube.client import Client, Json
 from autoheal.kube.connect import connect
@@ -51,8 +51,8 @@ def clean_up(client: Client, namespace: str | None, config: Config | None, *, sa
             )
         for target in released.managed:
             say(f"{target}: is Managed, so nothing will heal it: set its selfHeal to true")
-        for incident in _real_incidents(client):
-            if incident.is_open and (left := _left_to_do(incident)):
+        for incident in unless_missing(partial(read_open, client, NodeIncident)) or ():
+            if not incident.spec.dry_run and (left := _left_to_do(incident)):
                 say(f"{incident.target}: {left}")
     if problems := problems + released.problems:
         raise Failure("\n".join(["not all could be undone:", *problems]))
@@ -60,7 +60,7 @@ def clean_up(client: Client, namespace: str | None, config: Config | None, *, sa
 
 
 def _real_incidents(client: Client) -> list[NodeIncident]:
-    stored = unless_missing(partial(records.read_all, client, NodeIncident)) or ()
+    stored = unless_missing(partial(read_with_details_of, "", client, NodeIncident)) or ()
     return [each for each in stored if not each.spec.dry_run]
 
 

@@ -1,4 +1,4 @@
-"""Give a command its connection to the cluster, and read each kind of record only once."""
+"""Give a command its connection to the cluster, and read only the records that it needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import SELF_REVIEWS
 from autoheal.records.app_incident import AppIncident
 from autoheal.records.base import Signed, clip
-from autoheal.records.incident import NodeIncident
+from autoheal.records.incident import NodeIncident, Phase
 from autoheal.records.targets import Target
 
 AnyIncident = TypeVar("AnyIncident", NodeIncident, AppIncident)
@@ -40,11 +40,18 @@ class Cluster:
     def budget(self) -> BudgetStore:
         return BudgetStore.read(self.client)
 
-    @cached_property
-    def incidents(self) -> Cache[NodeIncident]:
-        """Return the nodes' incidents. The closed ones are abridged, as a full history takes 400 MiB."""
+    def incidents_of(self, node: str) -> Cache[NodeIncident]:
+        """Read a node's incidents. They are found in the API server's cache, as `status` finds them."""
+        return self._incidents_with({"Node": node}, current=False)
+
+    def failed_incidents_of(self, pool: str) -> Cache[NodeIncident]:
+        return self._incidents_with({"Pool": pool, "Phase": Phase.FAILED}, current=True)
+
+    def _incidents_with(self, columns: dict[str, str], *, current: bool) -> Cache[NodeIncident]:
         cache = records.incident_cache(self.client, NodeIncident)
-        cache.relist()
+        for row in self.client.table(cache.path, current=current):
+            if columns.items() <= row.items():
+                cache.fetch(row["Name"])
         return cache
 
     @cached_property

@@ -25,12 +25,8 @@ def _dismiss_app(cluster: Cluster, target: Target, dismissal: Dismissal, tell: T
 
 def _dismiss_nodes(cluster: Cluster, target: Target, dismissal: Dismissal, tell: Tell) -> None:
     """Dismiss the open incident of a node, or the failed incidents of a pool."""
-    found = [
-        each
-        for each in cluster.incidents.view().items
-        if each.is_open
-        and target.name == (each.spec.node.name if target.kind == "node" else each.spec.node.pool)
-    ]
+    incidents = (cluster.incidents_of if target.kind == "node" else cluster.failed_incidents_of)(target.name)
+    found = [each for each in incidents.view().items if each.is_open]
     # A successor with the same name can have an incident too. Then the person means the failed one.
     failed = [each for each in found if each.status.phase is Phase.FAILED]
     chosen = failed or (found if target.kind == "node" else [])
@@ -38,7 +34,7 @@ def _dismiss_nodes(cluster: Cluster, target: Target, dismissal: Dismissal, tell:
         state = "open" if target.kind == "node" else "failed"
         raise Failure(f"{target} has no {state} incident: see `autoheal status`")
     for incident in chosen:
-        edit_spec(cluster.incidents, incident, dismissal=dismissal)
+        edit_spec(incidents, incident, dismissal=dismissal)
         tell(f"Dismissed {incident.name}.")
         if why := kept_out(incident):
             tell(

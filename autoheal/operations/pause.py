@@ -91,8 +91,8 @@ def _resume_node(cluster: Cluster, node: Target, resumption: Resumption, tell: T
 
     No other incident gets a resumption, because each one restarts the count of repeatLimit.
     """
-    incidents = cluster.incidents
-    found = next((it for it in incidents.view().items if it.target == str(node) and kept_out(it)), None)
+    incidents = cluster.incidents_of(node.name)
+    found = next((it for it in incidents.view().items if kept_out(it)), None)
     if found is None:
         return False
     before = found

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from autoheal.errors import Failure
 from autoheal.kube import records
+from autoheal.kube.cache import Cache
 from autoheal.nodes.effects.listing import get_node
 from autoheal.nodes.observe.node import Node
 from autoheal.nodes.observe.observations import Observation
@@ -35,32 +36,31 @@ def node_to_repair(cluster: Cluster, name: str, action: Action) -> Node:
 def repair(cluster: Cluster, node: Node, action: Action, reason: str, tell: Tell) -> None:
     """Store the request on the node's incident, opening one if needed, and wait for the answer."""
     request = Repair(action=action, at=cluster.now(), by=cluster.user, reason=reason)
+    incidents = cluster.incidents_of(node.name)
     incident = records.update(
-        cluster.incidents,
-        lambda: _incident_of(node, cluster, request.at),
+        incidents,
+        lambda: _incident_of(node, incidents, request.at),
         lambda found: found.replace(spec=found.spec.replace(repair=request)),
     )
     tell(f"Asked for the {action.noun}, on incident {incident.name}.")
-    _follow(cluster, incident, request, tell)
+    _follow(incidents, incident, request, tell)
 
 
-def _incident_of(node: Node, cluster: Cluster, now: datetime) -> NodeIncident:
-    history = [
-        i for i in cluster.incidents.view().items if i.spec.node.uid == node.uid and not i.spec.dry_run
-    ]
+def _incident_of(node: Node, incidents: Cache[NodeIncident], now: datetime) -> NodeIncident:
+    history = [i for i in incidents.view().items if i.spec.node.uid == node.uid and not i.spec.dry_run]
     seen = Observation(node, node.changed_at, now, previous_read=None, joining=False, planned=node.healthy)
     return next((each for each in history if each.is_open), None) or new_incident(seen, history, now, False)
 
 
-def _follow(cluster: Cluster, incident: NodeIncident, request: Repair, tell: Tell) -> None:
+def _follow(incidents: Cache[NodeIncident], incident: NodeIncident, request: Repair, tell: Tell) -> None:
     """Show each new timeline entry until the provider accepts the request. Fail if it does not."""
     told, earlier = last_number(incident.status.timeline), len(incident.status.actions)
     started_before = incident.status.progress(request.action).started_at
     deadline = time.monotonic() + FOLLOW_SECONDS
     while time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
-        cluster.incidents.fetch(incident.name)
-        status = (cluster.incidents.get(incident.name) or incident).status
+        incidents.fetch(incident.name)
+        status = (incidents.get(incident.name) or incident).status
         for entry in status.timeline:
             if entry.number > told:
                 tell(entry.message)

@@ -11,6 +11,7 @@ from autoheal.records.json_schema import described_schema
 
 KINDS: tuple[type[Record], ...] = (NodeIncident, AppIncident, HealBudget)
 _KEPT = ("type", "format", "enum", "description", "required")
+_WIDE = ("Closed", "Message")  # the columns that only `kubectl get -o wide` shows
 
 
 def definitions() -> list[dict[str, Any]]:
@@ -24,7 +25,7 @@ def _definition(kind: type[Record]) -> dict[str, Any]:
     text = {"type": "string"}
     schema["properties"] |= {"apiVersion": text, "kind": dict(text), "metadata": {"type": "object"}}
     columns: list[dict[str, Any]] = [
-        {"name": title, "jsonPath": path, "type": _type_at(schema, path), "priority": int(title == "Message")}
+        {"name": title, "jsonPath": path, "type": _type_at(schema, path), "priority": int(title in _WIDE)}
         for title, path in kind.columns.items()
     ]
     columns.append({"name": "Age", "jsonPath": ".metadata.creationTimestamp", "type": "date"})

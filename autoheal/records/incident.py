@@ -317,6 +317,7 @@ class NodeIncident(Record):
         "Reason": ".status.reason",
         "Next": ".status.nextAction",
         "At": ".status.nextActionAt",
+        "Closed": ".status.closedAt",
         "Message": ".status.message",
     }
     spec: IncidentSpec

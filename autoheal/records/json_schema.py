@@ -5,8 +5,9 @@ Pydantic's own `use_attribute_docstrings` would read the source files at every s
 
 import ast
 import inspect
+import sys
+from functools import cache
 from itertools import pairwise
-from textwrap import dedent
 from typing import Any
 
 from pydantic import BaseModel
@@ -32,12 +33,16 @@ def _docstrings(model: type[BaseModel]) -> dict[str, str]:
     """Map each field to the text below it, in the last class that declares it."""
     found = {}
     for each in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
-        definition = ast.parse(dedent(inspect.getsource(each))).body[0]
-        assert isinstance(definition, ast.ClassDef)
-        for statement, following in pairwise([*definition.body, None]):
+        for statement, following in pairwise([*_classes_in(each.__module__)[each.__name__].body, None]):
             match statement, following:
                 case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                     found[name] = inspect.cleandoc(text)
                 case ast.AnnAssign(ast.Name(name)), _:
                     found[name] = ""
     return found
+
+
+@cache
+def _classes_in(module: str) -> dict[str, ast.ClassDef]:
+    source = ast.parse(inspect.getsource(sys.modules[module]))
+    return {each.name: each for each in source.body if isinstance(each, ast.ClassDef)}

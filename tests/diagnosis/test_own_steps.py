@@ -242,7 +242,7 @@ def test_a_dry_run_shows_what_it_would_have_done_and_keeps_no_node_out():
 
 def test_the_bar_of_a_quarantined_node_turns_green_only_when_it_is_resumed(sim):
     def colour():
-        lanes = timeline_of(snapshot(sim), (), ())["incidents"]
+        lanes = timeline_of(snapshot(sim), {}, ())["incidents"]
         return next(it for it in lanes if it["name"] == sim.incident("n5").name)["spans"][-1]["state"]
 
     assert colour() == "held"

@@ -14,6 +14,7 @@ from autoheal.diagnosis.faults import ByFault
 from autoheal.diagnosis.history import History, history_of
 from autoheal.diagnosis.leader import Leader
 from autoheal.diagnosis.node import Surroundings, explain_node
+from autoheal.diagnosis.page.commits import CommitLog
 from autoheal.diagnosis.page.timeline import timeline_of
 from autoheal.diagnosis.pool import explain_group
 from autoheal.diagnosis.status import Status, status_of
@@ -181,7 +182,8 @@ def test_what_argo_cd_said_of_a_secret_is_in_neither_the_stage_nor_the_timeline(
     snapshot = story.snapshot(app_incidents=(fight,))
     explained = explain_app(snapshot, Target("app", "web", "argocd"), Deployed(app=Application(raw)))
     assert explained.stage.name == "Sync"
-    assert "8675309" not in str([explained.to_json(), timeline_of(snapshot, [Application(raw)], ())])
+    commits = {"app/argocd/web": CommitLog().commits(Application(raw))}
+    assert "8675309" not in str([explained.to_json(), timeline_of(snapshot, commits, ())])
 
 
 def test_a_paused_apps_bar_stays_red_when_argo_cd_gets_one_more_heal_in():
@@ -190,7 +192,7 @@ def test_a_paused_apps_bar_stays_red_when_argo_cd_gets_one_more_heal_in():
     snapshot = story.snapshot(
         node_incidents=(), app_incidents=(fight.replace(status=fight.status.replace(timeline=timeline)),)
     )
-    (lane,) = timeline_of(snapshot, [], ())["incidents"]
+    (lane,) = timeline_of(snapshot, {}, ())["incidents"]
     assert (lane["spans"][-1]["state"], len(lane["marks"])) == ("failed", 5)
 
 

@@ -6,6 +6,7 @@ from autoheal.sandbox.control_plane import ControlPlane
 from autoheal.sandbox.processes import scratch_folder
 from tools.bench import beside, prompt, scenarios
 from tools.bench.cluster import Cluster
+from tools.bench.every_command import every_command
 from tools.bench.failover import failover
 from tools.bench.leads import leads
 from tools.bench.replay import replay
@@ -26,6 +27,7 @@ ALONE = (
     scenarios.mass_failure,
     scenarios.burst,
     scenarios.explain_with_leads,
+    every_command,
     scenarios.churn,
 )
 WITHOUT_CLUSTER = (scenarios.commands, replay, prompt.overrides, leads, failover)

@@ -92,9 +92,25 @@ def pod(node_name, number):
     }
 
 
-def synced_application(number):
+def deployment(number, replicas):
+    """Build the first resource of an Application."""
+    labels = {"app": f"part-{number}-0"}
+    pod_spec = {"containers": [{"name": "main", "image": "team/shop:v1"}]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": labels["app"], "namespace": "shop"},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod_spec},
+        },
+    }
+
+
+def synced_application(number, repository="file:///bench", revision="0" * 40):
     """Build an Application with 20 resources, a finished sync and 10 entries of history."""
-    app, revision = application(f"app-{number}", "file:///bench"), digest(number)[:40]
+    app = application(f"app-{number}", repository, path=f"app-{number}")
     source = app["spec"]["source"]
     resources = [
         {

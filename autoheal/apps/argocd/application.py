@@ -16,6 +16,8 @@ _SKIP_ANNOTATION = "argocd.argoproj.io/skip-reconcile"
 # A pod's controller is often named after the resource that is in Git, plus a suffix.
 _MADE_BY = {"ReplicaSet": ("Deployment", "Rollout"), "Job": ("CronJob",)}
 
+Workload = tuple[str, str, str]  # its kind, namespace and name
+
 
 @dataclass(frozen=True)
 class Ref:
@@ -160,13 +162,20 @@ class Application:
 
     def owns(self, pod: SeenPod) -> bool:
         """Tell whether the pod belongs to this app. It goes by names, so it works for a deleted pod too."""
-        kind, _, name = (pod.owner or f"Pod/{pod.name}").partition("/")
-        makers = [(kind, name), *((maker, name.rpartition("-")[0]) for maker in _MADE_BY.get(kind, ()))]
-        return any((maker, pod.namespace, named) in self._workloads for maker, named in makers)
+        return not self.workloads.isdisjoint(makers_of(pod))
 
     @cached_property
-    def _workloads(self) -> set[tuple[str, str, str]]:
-        return {(each.kind, each.namespace, each.name) for each in self.resources}
+    def workloads(self) -> set[Workload]:
+        return {
+            (it.get("kind") or "", it.get("namespace") or "", it.get("name") or "") for it in self._resources
+        }
+
+
+def makers_of(pod: SeenPod) -> list[Workload]:
+    """List the resources in Git that may have made this pod."""
+    kind, _, name = (pod.owner or f"Pod/{pod.name}").partition("/")
+    above = ((maker, pod.namespace, name.rpartition("-")[0]) for maker in _MADE_BY.get(kind, ()))
+    return [(kind, pod.namespace, name), *above]
 
 
 def listed(holder: Json, key: str) -> list[str]:

@@ -5,7 +5,7 @@ of its comparisons the commit came. Such a commit is synced at the app's next dr
 Application tells that sync from a deploy. So the page never gives a sync's time as the commit's own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autoheal.apps.argocd.application import Application, listed
@@ -29,10 +29,9 @@ class CommitLog:
         self._sightings: dict[str, list[_Sighting]] = {}
         self._compared: dict[str, str] = {}  # when each app was last seen to be Synced
 
-    def commits(self, apps: Sequence[Application]) -> list[Json]:
-        for app in apps:
-            self._observe(app)
-        return [commit for app in apps for commit in self._commits_of(app)]
+    def commits(self, app: Application) -> list[Json]:
+        self._observe(app)
+        return list(self._commits_of(app))
 
     def _observe(self, app: Application) -> None:
         revisions, at = listed(app.comparison, "revision"), app.status.get("reconciledAt")

@@ -81,10 +81,12 @@ class PageServer(ThreadingTCPServer):
         shared = self._snapshot.get()
         client, snapshot, gaps = self._client, shared.value, Gaps()
         nodes = read_nodes(client, snapshot, gaps)
-        apps = related_apps(client, snapshot.leader, gaps)
+        apps = related_apps(
+            client, snapshot.leader, gaps, lambda app: (app.target, self._commit_log.commits(app))
+        )
         host = urlsplit(client.server).netloc.rpartition("@")[2]  # without a password
         timeline = {
-            **timeline_of(snapshot, apps, gaps.unread, self._commit_log),
+            **timeline_of(snapshot, dict(apps), gaps.unread),
             "cluster": {"context": client.context, "host": host},
             "nodes": nodes,
             "latch": latch_of(snapshot, client.flags),

@@ -1,12 +1,10 @@
 """Builds the data that the page draws. Only the page uses this JSON, so it may change."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from autoheal.apps.argocd.application import Application
 from autoheal.budget.breaker import refusal
 from autoheal.diagnosis.advice import advise, with_flags
 from autoheal.diagnosis.causes import with_cause
-from autoheal.diagnosis.page.commits import CommitLog
 from autoheal.diagnosis.page.controller import controller_of, keeps_deadlines
 from autoheal.diagnosis.snapshot import Snapshot
 from autoheal.diagnosis.status import status_of
@@ -29,9 +27,8 @@ _BREAKER = {
 }
 
 
-def timeline_of(
-    snapshot: Snapshot, apps: Sequence[Application], unread: Iterable[Unread], log: CommitLog | None = None
-) -> Json:
+def timeline_of(snapshot: Snapshot, commits: Mapping[str, list[Json]], unread: Iterable[Unread]) -> Json:
+    """`commits` has those of each app, by its target."""
     status, account = status_of(snapshot), snapshot.account
     return {
         "now": format_time(snapshot.now),
@@ -48,8 +45,8 @@ def timeline_of(
             _point(each, kind=event_named(each.event).flag)
             for each in sorted(_outages_and_pauses(snapshot), key=lambda each: each.at)
         ],
-        "apps": [app.target for app in apps],
-        "commits": (log or CommitLog()).commits(apps),
+        "apps": list(commits),
+        "commits": [each for of_app in commits.values() for each in of_app],
         "incidents": [_lane(each, snapshot) for each in snapshot.incidents],
     }
 

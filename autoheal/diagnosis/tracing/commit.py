@@ -1,13 +1,14 @@
 """Builds the data for `autoheal trace --commit SHA`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from autoheal.apps.argocd.application import Application, Ref, Source, listed
 from autoheal.diagnosis.snapshot import Gaps
 from autoheal.diagnosis.tracing.git import Commit, GitError, Repositories, Repository
-from autoheal.diagnosis.tracing.inputs import Inputs, inputs_of
+from autoheal.diagnosis.tracing.inputs import Inputs, inputs_of, read_ahead
 from autoheal.diagnosis.tracing.manifests import GENERATED, TEMPLATED, Manifest, candidates
 from autoheal.diagnosis.tracing.tree import Tree, join
 from autoheal.diagnosis.views import Unread, View
@@ -38,11 +39,10 @@ class CommitTrace(View):
 
 @dataclass(frozen=True)
 class _Change:
-    repository: Repository
-    sha: str
     before: Tree
     after: Tree
     files: set[str]
+    is_in: Callable[[str], bool | None]  # whether a revision includes it, if the repository can tell
 
 
 def trace_commit(
@@ -52,22 +52,24 @@ def trace_commit(
     commit = repository.require(sha)
     before, after = Tree(repository, repository.first_parent(commit.sha)), Tree(repository, commit.sha)
     files = {path for path, _ in before.ids.items() ^ after.ids.items()}
-    change = _Change(repository, commit.sha, before, after, files)
-    found = [
-        each
-        for app in apps
-        for source in app.sources
-        if _normalized(source.url) in urls
-        for each in _touched(change, app, source)
-    ]
+
+    @cache  # a change to a shared base touches thousands of apps, which are at a few commits
+    def is_in(synced_revision: str) -> bool | None:
+        if last := repository.find(synced_revision):
+            return repository.contains(last, commit.sha)
+        return None if synced_revision else False
+
+    used = [(app, source) for app in apps for source in app.sources if _normalized(source.url) in urls]
+    for tree in (before, after):
+        read_ahead(tree, (source for _, source in used))
+    change = _Change(before, after, files, is_in)
+    found = [each for app, source in used for each in _touched(change, app, source)]
     # Where several findings name one resource, the most exact one is kept.
     touched = {
         (each.app, each.resource): each
         for each in sorted(found, key=lambda each: (each.change != "Maybe", each.line is not None))
     }
-    url = next(
-        (source.url for app in apps for source in app.sources if _normalized(source.url) in urls), None
-    )
+    url = next((source.url for _, source in used), None)
     resources = tuple(touched[key] for key in sorted(touched))
     return CommitTrace(commit=commit, repository=url, resources=resources, unread=gaps.unread)
 
@@ -124,10 +126,7 @@ def _touched(change: _Change, app: Application, source: Source) -> Iterator[Touc
     changed = next((path for path in shared if path in change.files), None)
     if not (changed or declared):
         return
-    last = change.repository.find(source.synced_revision)
-    deployed = (
-        change.repository.contains(last, change.sha) if last else None if source.synced_revision else False
-    )
+    deployed = change.is_in(source.synced_revision)
 
     def touched(ref: Ref, how: str, file: str, line: int | None) -> Touched:
         sync = app.resources.get(ref, {}).get("status")

@@ -2,18 +2,22 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autoheal.apps.argocd.application import Source
 from autoheal.apps.argocd.windows import matches_glob
 from autoheal.config.documents import load_yaml
+from autoheal.diagnosis.tracing.git import GitError
 from autoheal.diagnosis.tracing.manifests import GENERATED, Manifest, read_templates
 from autoheal.diagnosis.tracing.tree import Tree, join, manifests_in
 from autoheal.errors import BadInput
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
+_LIKELY_ENDINGS = (".yaml", ".yml", ".tpl")
 _GENERATORS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
 _MAX_KUSTOMIZATIONS = 500
 _SKIPPED = b"+argocd:skip-file-rendering"
@@ -31,8 +35,19 @@ class Inputs:
     shared: list[str] = field(default_factory=list)  # files that may change any of its resources
 
 
+def read_ahead(tree: Tree, sources: Iterable[Source]) -> None:
+    """Read the likely inputs of many sources with one git process, rather than with one for each."""
+    folders = {_folder_of(source) for source in sources if source.renders}
+    with suppress(GitError):  # it matters only if the file is needed, and then it is raised again
+        tree.read([path for each in folders for path in tree.under(each) if path.endswith(_LIKELY_ENDINGS)])
+
+
+def _folder_of(source: Source) -> str:
+    return join(source.path.lstrip("/"))
+
+
 def inputs_of(tree: Tree, source: Source, app: str) -> Inputs:
-    folder = join(source.path.lstrip("/"))
+    folder = _folder_of(source)
     inputs = _by_tool(tree, folder, source)
     overrides = (
         join(folder, f".argocd-source{each}.yaml") for each in ("", f"-{app}")

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
+from autoheal.kube.client import FROM_CACHE, TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import PODS
 from autoheal.nodes.effects import evidence, pods
@@ -36,7 +36,7 @@ def without_place(client: Client, question: CheckWorkloads, node: str) -> str:
         return f"{seen.namespace}/{seen.name}" if is_ours else ""
 
     try:
-        unbound = client.items(PODS.path(), {"fieldSelector": "spec.nodeName=", "resourceVersion": "0"})
+        unbound = client.items(PODS.path(), {"fieldSelector": "spec.nodeName=", **FROM_CACHE})
         stuck = {
             name: cause for it in unbound if (cause := _why_unschedulable(it)) and (name := name_if_ours(it))
         }

@@ -50,12 +50,13 @@ def check_crds(subject: Subject) -> Iterator[Finding]:
     # Anyone may read discovery; the controller's ServiceAccount may not read the CRDs themselves.
     discovery = subject.client.find(f"/apis/{API_VERSION}") or {"resources": []}
     served = {each["name"] for each in discovery["resources"]}
-    missing = [d["metadata"]["name"] for d in definitions() if d["spec"]["names"]["plural"] not in served]
+    wanted = definitions()
+    missing = [d["metadata"]["name"] for d in wanted if d["spec"]["names"]["plural"] not in served]
     if missing:
         yield Finding(Level.PROBLEM, f"{', '.join(missing)} not installed: {_INSTALL_CRDS}")
         return
     try:
-        stale = [d["metadata"]["name"] for d in definitions() if _differs(subject.client, d)]
+        stale = [d["metadata"]["name"] for d in wanted if _differs(subject.client, d)]
     except ApiError as error:
         if error.status != 403:
             raise

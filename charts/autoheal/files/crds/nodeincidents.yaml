@@ -41,6 +41,10 @@ spec:
       jsonPath: .status.nextActionAt
       type: string
       priority: 0
+    - name: Closed
+      jsonPath: .status.closedAt
+      type: string
+      priority: 1
     - name: Message
       jsonPath: .status.message
       type: string
