@@ -11,4 +11,4 @@ def utc_now() -> datetime:
 
 
 def soonest(times: Iterable[datetime | None], after: datetime) -> datetime | None:
-    return min((time for time in times if time and time > after), default=None)
+    return min([time for time in times if time and time > after], default=None)

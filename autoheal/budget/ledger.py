@@ -54,10 +54,11 @@ def refund(account: Account, charge_id: str) -> Account:
 
 
 def expire(account: Account, rules: Budget, now: datetime) -> Account:
-    return _with_ledger(account, [charge for charge in account.ledger if now < charge.at + rules.window])
+    window_began = now - rules.window
+    return _with_ledger(account, [charge for charge in account.ledger if charge.at > window_began])
 
 
 def _with_ledger(account: Account, ledger: Sequence[Charge]) -> Account:
     """Set the ledger, and add up `spent` again, because a person may have edited the entries."""
-    spent = {loop.value: sum(each.points for each in ledger if each.loop is loop) for loop in Loop}
+    spent = {loop.value: sum([each.points for each in ledger if each.loop is loop]) for loop in Loop}
     return account.replace(ledger=tuple(ledger), spent=account.spent.replace(**spent))

@@ -57,8 +57,9 @@ def _options(
         False, "--version", callback=_print_version, is_eager=True, help="Print the version."
     ),
 ) -> None:
-    if called.invoked_subcommand != "run":  # the controller needs its memory more
-        gc.set_threshold(200_000)  # by default, collecting triples the time to read thousands of records
+    # By default, collecting triples the time to read thousands of records, and each list stops the controller
+    # for 50 ms. A page of a list stays below the controller's threshold, which needs its memory more.
+    gc.set_threshold(30_000 if called.invoked_subcommand == "run" else 200_000)
 
 
 def main() -> None:

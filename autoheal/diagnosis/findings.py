@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from autoheal.diagnosis.snapshot import Snapshot, read_closed_since
 from autoheal.diagnosis.views import Unread, View
 from autoheal.kube.client import Client
-from autoheal.leads.statistics import Trait
+from autoheal.leads.statistics import FEWEST_FAILED, RECENT, Trait
 from autoheal.records.base import Time
 
 WATCH_READS_EVERY = timedelta(seconds=30)
@@ -61,12 +61,15 @@ class PresentLeads:
         """Return the leads if a node's incident is open. The snapshot needs only the open ones."""
         if not any(each.is_open for each in snapshot.node_incidents):
             return NOTHING_FOUND
-        from autoheal.diagnosis.leads import read_leads, read_outage
-        from autoheal.leads.fleet import RECENT
-
         if self._last is None or abs(snapshot.now - self._last[0]) >= WATCH_READS_EVERY:
-            closed = read_closed_since(self._client, snapshot.now - RECENT)
-            with_closed = replace(snapshot, node_incidents=(*snapshot.node_incidents, *closed))
-            given = self._client, with_closed
-            self._last = snapshot.now, read_outage(*given) if snapshot.account.outages else read_leads(*given)
+            self._last = snapshot.now, self._read(snapshot)
         return self._last[1]
+
+    def _read(self, snapshot: Snapshot) -> Findings:
+        incidents = (*snapshot.node_incidents, *read_closed_since(self._client, snapshot.now - RECENT))
+        if len(incidents) < FEWEST_FAILED and not snapshot.account.outages:
+            return NOTHING_FOUND
+        from autoheal.diagnosis.leads import read_leads, read_outage
+
+        read = read_outage if snapshot.account.outages else read_leads
+        return read(self._client, replace(snapshot, node_incidents=incidents))

@@ -34,7 +34,7 @@ from autoheal.errors import Failure
 from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import JOBS, NODES
-from autoheal.leads.fleet import RECENT
+from autoheal.leads.statistics import RECENT
 from autoheal.nodes import forecast
 from autoheal.nodes.effects import pods
 from autoheal.nodes.forecast import Forecast

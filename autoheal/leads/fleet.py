@@ -3,16 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from autoheal.leads import traits
 from autoheal.leads.failing import Failing, is_failure, last_fault_at
-from autoheal.leads.statistics import FEWEST_FAILED, Lead, Trait, find
+from autoheal.leads.statistics import FEWEST_FAILED, RECENT, Lead, Trait, find
 from autoheal.leads.traits import LABEL, Pods
 from autoheal.nodes.observe.node import Node
 from autoheal.records.incident import NodeIncident
-
-RECENT = timedelta(hours=24)
 
 
 @dataclass(frozen=True)

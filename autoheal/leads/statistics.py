@@ -9,10 +9,12 @@ adding up the exact chance of each trait, which holds however the traits go toge
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
+from datetime import timedelta
 from math import exp, inf, lgamma, log, log1p
 from typing import NamedTuple
 
 FALSE_LEADS = 0.04
+RECENT = timedelta(hours=24)  # a failure counts for this long
 FEWEST_FAILED = 2  # one node shares nothing
 MOST_LEADS = 3
 NEARLY_THE_SAME = 0.75  # of the nodes that have either of two traits, this share has both

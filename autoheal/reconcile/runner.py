@@ -19,6 +19,7 @@ LONGEST_SLEEP_SECONDS = 60.0  # deadlines are on the wall clock, which can be st
 STALLED_AFTER_SECONDS = 600.0
 # A loop's own writes wake it, so a rival writer or a storm of changes could keep it running without a break.
 SECONDS_BETWEEN_PASSES = 0.02
+PASSES_IN_A_BURST = 10  # these need no break, because one step takes several passes
 # News that is not urgent waits for this many times the CPU of the last pass, so that one pass takes in more.
 REST_FACTOR, LONGEST_REST_SECONDS = 50, 1.0
 
@@ -79,11 +80,11 @@ class Runner:
         return since is not None and time.monotonic() - since > STALLED_AFTER_SECONDS
 
     def _run(self, loop: Loop) -> None:
-        retry = FIRST_RETRY_SECONDS
+        retry, rested_at = FIRST_RETRY_SECONDS, -math.inf
         while not self._stopped.is_set():
             self._urgent.clear()
             self._woken.clear()
-            cpu_before = time.thread_time()
+            began, cpu_before = time.monotonic(), time.thread_time()
             try:
                 deadline = self._pass(loop)
             except NotCurrent:
@@ -97,7 +98,9 @@ class Runner:
             else:
                 retry = FIRST_RETRY_SECONDS
                 rest = min((time.thread_time() - cpu_before) * REST_FACTOR, LONGEST_REST_SECONDS)
-                self._stopped.wait(SECONDS_BETWEEN_PASSES)
+                saved_up = time.monotonic() - PASSES_IN_A_BURST * SECONDS_BETWEEN_PASSES
+                rested_at = max(rested_at + time.monotonic() - began, saved_up) + SECONDS_BETWEEN_PASSES
+                self._stopped.wait(rested_at - time.monotonic())
                 self._sleep(deadline, rest)
         if self._finishing:
             try:

@@ -1,6 +1,7 @@
 """A step of the clock lengthens no wait of the controller, and a wait with no end fails its probe."""
 
 import threading
+import time
 from datetime import datetime, timedelta
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from autoheal.config.model import Config
 from autoheal.controller.manager import Manager
 from autoheal.controller.replica import Replica
 from autoheal.kube.lease import Elector
-from autoheal.reconcile.runner import Runner
+from autoheal.reconcile.runner import PASSES_IN_A_BURST, SECONDS_BETWEEN_PASSES, Runner
 from autoheal.sandbox.ports import LOOPBACK
 
 
@@ -76,3 +77,13 @@ def test_a_loop_wakes_on_time_although_its_clock_is_set_back(wait_for):
         wait_for(lambda: len(passes) > 1, "the second pass", timeout=20)
     finally:
         runner.stop(finish=False)
+
+
+def test_a_loop_that_always_wakes_itself_takes_breaks_after_a_burst(wait_for):
+    passes, runner = [], Runner("test", utc_now)
+    runner.start(SimpleNamespace(run_pass=lambda: (passes.append(time.monotonic()), runner.wake())[1]))
+    try:
+        wait_for(lambda: len(passes) > 4 * PASSES_IN_A_BURST, "the passes")
+    finally:
+        runner.stop(finish=False)
+    assert passes[4 * PASSES_IN_A_BURST] - passes[0] > 2 * PASSES_IN_A_BURST * SECONDS_BETWEEN_PASSES

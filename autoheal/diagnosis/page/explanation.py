@@ -15,7 +15,7 @@ from autoheal.diagnosis.text.sections import Command, Row, Section
 from autoheal.diagnosis.views import Advice, Incident, state_of
 from autoheal.errors import Failure
 from autoheal.kube.client import Client, Json
-from autoheal.leads.fleet import RECENT
+from autoheal.leads.statistics import RECENT
 from autoheal.records.incident import NodeIncident
 from autoheal.records.targets import Target
 

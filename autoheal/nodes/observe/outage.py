@@ -207,7 +207,7 @@ def _failing(counts: Counts, share: Fraction, rules: Rules) -> Counts:
     return {
         group: (bad, total)
         for group, (bad, total) in counts.items()
-        if bad >= rules.min_nodes and bad >= share * total
+        if bad >= rules.min_nodes and bad * share.denominator >= share.numerator * total
     }
 
 

@@ -19,6 +19,7 @@ LADDER: tuple[Step, ...] = (Cordon(), Drain(), Fix(), Fence(), Reboot(), Replace
 STEPS = {step.action: step for step in LADDER}
 CALL_STEPS = {step.action: step for step in LADDER if isinstance(step, CallStep)}
 DRIVER_STEPS = {step.action: step for step in LADDER if isinstance(step, DriverStep)}
+_OPTIONAL = [step for step in LADDER if step.optional]
 MAX_ACTIONS = 60  # or the record would grow without end
 
 LeftOut = Mapping[Action, str]  # each with its cause
@@ -27,9 +28,8 @@ NONE_LEFT_OUT: LeftOut = MappingProxyType({})
 
 def steps_of(policy: Policy) -> list[Step]:
     """Return the ladder without the optional steps that this policy has not switched on."""
-    return [
-        it for it in LADDER if not it.optional or any(it.wait(each) is not None for each in policy.variants)
-    ]
+    switched_on = [it for each in policy.variants for it in _OPTIONAL if it.wait(each) is not None]
+    return [it for it in LADDER if not it.optional or it in switched_on]
 
 
 def next_step(facts: Facts, left_out: LeftOut = NONE_LEFT_OUT) -> Proposal:

@@ -27,7 +27,7 @@ class RunningSnapshot(NodeSnapshot):
         open_gates = dict.fromkeys(config.nodes.all_gates, OPEN)
         super().__init__(config, now, self._reader, self._vanished, (), BLANK, open_gates, {}, {})
         self._census: outage.Census = Counter()
-        self._counted: dict[str, outage.Census] = {}  # each node's part of the census
+        self._counted: dict[str, tuple[str, str, bool]] = {}  # each node's key in the census, if it counts
 
     def advance(self, now: datetime, changed: Iterable[Node], touched: Collection[str]) -> list[Observation]:
         """Move to `now`, and return the nodes that were deleted. `touched` also names the `changed` ones."""
@@ -51,12 +51,18 @@ class RunningSnapshot(NodeSnapshot):
             observed = self.observations.get(uid)
             is_off = observed and outage.is_off(observed.node, parked=observed.node.parked)
             counted = [observed] if observed and not is_off else []
-            self._census.subtract(self._counted.get(uid, ()))
-            self._counted[uid] = outage.take_census(counted, (), self.now, config)
-            self._census.update(self._counted[uid])
+            if (before := self._counted.pop(uid, None)) is not None:
+                self._census[before] -= 1
+                if not self._census[before]:
+                    del self._census[before]
+            for key in outage.take_census(counted, (), self.now, config):
+                self._counted[uid] = key
+                self._census[key] += 1
         if not (uids or self.account.outages or self._vanished.missing):
             return
-        census = self._census + outage.take_census((), self._vanished.missing.values(), self.now, config)
+        census = self._census
+        if missing := self._vanished.missing.values():
+            census = census + outage.take_census((), missing, self.now, config)
         moved_away = self._vanished.moved_away(self.now)
         self.account = outage.track(self.account, census, moved_away, self.observations, rules, self.now)
 
