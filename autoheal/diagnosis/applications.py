@@ -6,10 +6,10 @@ from typing import TypeVar
 from autoheal.apps.argocd.application import Application
 from autoheal.config.apps import Apps
 from autoheal.diagnosis.leader import Leader
-from autoheal.diagnosis.listing import list_cached
 from autoheal.diagnosis.snapshot import Gaps
 from autoheal.kube.client import Client, Json
 from autoheal.kube.errors import ApiError
+from autoheal.kube.listing import list_cached
 from autoheal.kube.resources import APPLICATIONS
 from autoheal.records.leader import AppsStatus
 
@@ -51,8 +51,7 @@ def list_apps(client: Client, leader: Leader | None, gaps: Gaps, take: Take[T]) 
 
     def listed(namespace: str) -> list[T]:
         path = APPLICATIONS.path(namespace=namespace)
-        taken = list_cached(client, path, Json, lambda raw: take(read_application(raw, client.server)))
-        return [each for each in taken if each is not None]
+        return list_cached(client, path, Json, lambda raw: take(read_application(raw, client.server)))
 
     try:
         return listed("")

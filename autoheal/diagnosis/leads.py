@@ -8,10 +8,10 @@ from typing import TypeVar
 from zlib import crc32
 
 from autoheal.diagnosis.findings import NOTHING_FOUND, ChangeView, Findings, LeadView, TraitView
-from autoheal.diagnosis.listing import list_cached
 from autoheal.diagnosis.snapshot import Gaps, Snapshot
 from autoheal.kube.client import Client
 from autoheal.kube.errors import ApiError
+from autoheal.kube.listing import list_cached
 from autoheal.kube.resources import NODES
 from autoheal.leads import fleet
 from autoheal.leads.failing import Failing

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 
 from pydantic import Field
 
-from autoheal.apps.argocd.application import Application, makers_of
+from autoheal.apps.argocd.application import Application, Workload, makers_of
 from autoheal.diagnosis import advice
 from autoheal.diagnosis.applications import related_apps
 from autoheal.diagnosis.causes import with_cause
@@ -126,19 +127,33 @@ def look_around(client: Client, snapshot: Snapshot, name: str) -> Surroundings:
     findings = investigate(client, snapshot, nodes, lambda node: node.name == name)
     if not incidents:
         return Surroundings(raw=raw, nodes=nodes, findings=findings, unread=gaps.unread)
-    latest = incidents[0]
-    found = gaps.read("Pods", lambda: pods.pods_on(client, name, TIMEOUT_SECONDS)) if latest.is_open else None
-    there = pods.for_the_record(found or ())
-    makers = {each for pod in (*recorded_pods(latest), *there) for each in makers_of(pod)}
-    apps = related_apps(client, snapshot.leader, gaps, lambda app: app if makers & app.workloads else None)
+    there, apps = _apps_on_node(client, snapshot, incidents[0], gaps)
     return Surroundings(
         raw=raw,
         nodes=nodes,
         findings=findings,
         pods=there,
         apps=apps,
-        jobs=_existing_jobs(client, latest),
+        jobs=_existing_jobs(client, incidents[0]),
         unread=gaps.unread,
+    )
+
+
+def _apps_on_node(
+    client: Client, snapshot: Snapshot, incident: NodeIncident, gaps: Gaps
+) -> tuple[list[SeenPod], list[Application]]:
+    """Find the node's present pods, and the apps that own one or a recorded one. No app, no need for pods."""
+    there: list[SeenPod] = []
+
+    @cache
+    def makers() -> set[Workload]:
+        if incident.is_open:
+            read = partial(pods.pods_on, client, incident.spec.node.name, TIMEOUT_SECONDS)
+            there.extend(pods.for_the_record(gaps.read("Pods", read) or ()))
+        return {each for pod in (*recorded_pods(incident), *there) for each in makers_of(pod)}
+
+    return there, related_apps(
+        client, snapshot.leader, gaps, lambda app: app if makers() & app.workloads else None
     )
 
 

@@ -12,10 +12,10 @@ import msgspec
 
 from autoheal.budget.store import BLANK, BudgetStore
 from autoheal.diagnosis.leader import Leader, read_leader
-from autoheal.diagnosis.listing import list_cached
 from autoheal.diagnosis.views import Incident, Unread
 from autoheal.kube.client import FROM_CACHE, Client, Json
 from autoheal.kube.errors import ApiError, unless_missing
+from autoheal.kube.listing import list_cached
 from autoheal.kube.records import R, read_abridged, resource_of
 from autoheal.records.app_incident import AppIncident
 from autoheal.records.base import parse_time
@@ -42,6 +42,8 @@ class Reader(Protocol):
 class _Stored(TypedDict, total=False):
     """An incident whose status is not decoded yet. Of a large one, nine tenths are lists of pods."""
 
+    apiVersion: str
+    kind: str
     metadata: Json
     spec: Json
     status: dict[str, msgspec.Raw]
@@ -214,7 +216,7 @@ def take_snapshot(
 
 
 def _list(client: Client, kind: type[R], parse: Callable[[_Stored], R | None]) -> list[R]:
-    return list(filter(None, list_cached(client, resource_of(kind).path(), _Stored, parse)))
+    return list_cached(client, resource_of(kind).path(), _Stored, parse)
 
 
 def _read_some(

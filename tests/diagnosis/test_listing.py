@@ -2,10 +2,16 @@
 
 import pytest
 
-from autoheal.diagnosis import listing
-from autoheal.diagnosis.snapshot import read_without_past_pods, take_snapshot, with_details_of
+from autoheal.diagnosis.snapshot import (
+    read_closed_since,
+    read_without_past_pods,
+    take_snapshot,
+    with_details_of,
+)
+from autoheal.kube import listing
 from autoheal.kube.client import Json
 from autoheal.kube.records import resource_of
+from autoheal.operations.cluster import Cluster
 from autoheal.records.incident import NodeIncident, Owner
 from tests.diagnosis.staging import store
 
@@ -45,3 +51,22 @@ def test_the_pods_of_past_incidents_are_read_only_for_the_node_that_is_explained
     assert first == whole[0]
     assert first.status.actions[0].pods
     assert (second.status.actions[0].pods, second.status.timeline) == ((), whole[1].status.timeline)
+
+
+def test_a_command_about_one_node_reads_no_other_incident(cluster, story, monkeypatch):
+    store(cluster, story.rebooted("workers-1", 90), story.rebooted("workers-2", 90))
+    operator, received = Cluster(str(cluster.kubeconfig), None, None), []
+    monkeypatch.setattr(operator.client, "request", noting(operator.client.request, received))
+    assert [each.target for each in operator.incidents_of("workers-2").view().items] == ["node/workers-2"]
+    assert [each["kind"] for each in received] == ["Table", "NodeIncident"]
+
+
+@pytest.mark.parametrize("has_column", [True, False])
+def test_only_the_incidents_that_closed_lately_are_read(cluster, story, monkeypatch, has_column):
+    store(cluster, story.rebooted("workers-1", 90), story.rebooted("workers-2", 900))
+    rows, received = cluster.client.table(resource_of(NodeIncident).path()), []
+    rows = [{key: it for key, it in row.items() if has_column or key != "Closed"} for row in rows]
+    monkeypatch.setattr(cluster.client, "table", lambda _: rows)
+    monkeypatch.setattr(cluster.client, "request", noting(cluster.client.request, received))
+    assert [each.target for each in read_closed_since(cluster.client, story.ago(300))] == ["node/workers-1"]
+    assert len(received) == (1 if has_column else 2)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from autoheal.durations import parse_duration
 from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.errors import ApiError
+from autoheal.kube.listing import list_cached
 from autoheal.kube.resources import DISRUPTION_BUDGETS, PODS
 from autoheal.nodes.effects import pods
 from autoheal.nodes.effects.affinity import label_selector
@@ -142,16 +143,22 @@ def _why_no_room(client: Client, namespace: str, budget: Json) -> str:
     if status.get("desiredHealthy", 0) >= expected:
         return f"{rule} leaves no room even with {expected} of {count(expected, 'pod')} healthy"
     covered = _pods_of(client, namespace, budget)
-    if unready := sorted(_with_node(pod) for pod in covered if not _is_ready(pod)):
+    if unready := sorted(name for name, is_ready in covered if not is_ready):
         return f"these are not Ready: {some(unready, 2)}"
     return f"it has only {len(covered)} of its {expected} pods" if len(covered) < expected else ""
 
 
-def _pods_of(client: Client, namespace: str, budget: Json) -> list[Json]:
+def _pods_of(client: Client, namespace: str, budget: Json) -> list[tuple[str, bool]]:
+    """Name each unfinished pod that the budget covers, and tell whether it is Ready."""
+
+    def if_covered(pod: Json) -> tuple[str, bool] | None:
+        return (
+            (_with_node(pod), _is_ready(pod)) if _covers(budget, pod) and not pods.is_finished(pod) else None
+        )
+
     labels = budget["spec"]["selector"].get("matchLabels", {})
-    params = {"labelSelector": ",".join(map("=".join, labels.items())), "resourceVersion": "0"}
-    listed = client.items(PODS.path(namespace=namespace), params)
-    return [pod for pod in listed if _covers(budget, pod) and not pods.is_finished(pod)]
+    selectors = {"labelSelector": ",".join(map("=".join, labels.items()))}
+    return list_cached(client, PODS.path(namespace=namespace), Json, if_covered, selectors)
 
 
 def _is_ready(pod: Json) -> bool:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from heapq import heappush, heappushpop
 
 from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.errors import ApiError
+from autoheal.kube.listing import list_cached
 from autoheal.kube.resources import PODS
 from autoheal.nodes.observe import marks
 from autoheal.nodes.observe.faults import FOREVER, time_or_none
@@ -13,15 +15,30 @@ from autoheal.nodes.questions import HoldingPod, PodHolds
 from autoheal.records.observed import SeenPod
 
 MAX_RECORDED = 250
+MAX_FINISHED = 100  # a node that is short of disk or memory can collect thousands of evicted pods
 
 
 def pods_on(client: Client, node: str, timeout: float) -> list[Json]:
+    """List the node's pods that have not finished, and the newest of those that have."""
+    finished: list[tuple[str, str, str, Json]] = []  # a heap
+
+    def if_unfinished(pod: Json) -> Json | None:
+        if not is_finished(pod):
+            return pod
+        metadata, push = pod["metadata"], heappush if len(finished) < MAX_FINISHED else heappushpop
+        push(
+            finished, (metadata.get("creationTimestamp") or "", metadata["namespace"], metadata["name"], pod)
+        )
+        return None
+
     # From the API server's cache, which is indexed by node; etcd would be scanned for every pod there is.
-    params = {"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"}
-    return client.request("GET", PODS.path(), params=params, timeout=timeout)["items"] or []
+    on_node = {"fieldSelector": f"spec.nodeName={node}"}
+    unfinished = list_cached(client, PODS.path(), Json, if_unfinished, on_node, timeout)
+    return unfinished + [pod for *_, pod in sorted(finished)]
 
 
 def for_the_record(pods: Iterable[Json]) -> tuple[SeenPod, ...]:
+    """If there are too many, those that have finished are left out first."""
     seen = (
         SeenPod(
             namespace=pod["metadata"]["namespace"],
@@ -29,9 +46,9 @@ def for_the_record(pods: Iterable[Json]) -> tuple[SeenPod, ...]:
             phase=pod.get("status", {}).get("phase", ""),
             owner=controller_of(pod),
         )
-        for pod in pods
+        for pod in sorted(pods, key=is_finished)[:MAX_RECORDED]
     )
-    return tuple(sorted(seen, key=lambda pod: (pod.namespace, pod.name))[:MAX_RECORDED])
+    return tuple(sorted(seen, key=lambda pod: (pod.namespace, pod.name)))
 
 
 def read_holds(client: Client, node: Node, now: datetime) -> PodHolds:

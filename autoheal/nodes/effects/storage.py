@@ -10,6 +10,7 @@ from functools import cache
 from autoheal.clock import Clock
 from autoheal.kube.client import Client, Json
 from autoheal.kube.errors import ApiError, unless_missing
+from autoheal.kube.listing import list_cached
 from autoheal.kube.resources import CLAIMS, DEPLOYMENTS, LONGHORN_REPLICAS, PODS, VOLUMES
 from autoheal.nodes.effects.affinity import NodeSelectorTerm
 from autoheal.nodes.observe.faults import time_or_none
@@ -162,12 +163,16 @@ def _daemons(client: Client) -> Iterator[tuple[str, NodeSelectorTerm]]:
 
     A Deployment names the host even when it is scaled to zero for maintenance. A pod shows where it runs.
     """
-    params = {"labelSelector": f"app in ({','.join(_ROOK_DAEMONS)})", "resourceVersion": "0"}
-    for raw in (*client.items(DEPLOYMENTS.path(), params), *client.items(PODS.path(), params)):
-        metadata, spec = raw["metadata"], raw["spec"].get("template", raw)["spec"]
-        if any("persistentVolumeClaim" in volume for volume in spec.get("volumes", ())):
-            continue
-        labels = metadata["labels"]
-        daemon = f"{_ROOK_DAEMONS[labels['app']]} {labels.get('ceph_daemon_id', metadata['name'])}"
-        host = NodeSelectorTerm.of_node(spec.get("nodeName"), spec.get("nodeSelector", {}))
-        yield f"the {daemon} in {metadata['namespace']}", host
+    selectors = {"labelSelector": f"app in ({','.join(_ROOK_DAEMONS)})"}
+    for kind in (DEPLOYMENTS, PODS):
+        yield from list_cached(client, kind.path(), Json, _daemon_on_host, selectors)
+
+
+def _daemon_on_host(raw: Json) -> tuple[str, NodeSelectorTerm] | None:
+    metadata, spec = raw["metadata"], raw["spec"].get("template", raw)["spec"]
+    if any("persistentVolumeClaim" in volume for volume in spec.get("volumes", ())):
+        return None
+    labels = metadata["labels"]
+    daemon = f"{_ROOK_DAEMONS[labels['app']]} {labels.get('ceph_daemon_id', metadata['name'])}"
+    host = NodeSelectorTerm.of_node(spec.get("nodeName"), spec.get("nodeSelector", {}))
+    return f"the {daemon} in {metadata['namespace']}", host

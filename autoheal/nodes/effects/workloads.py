@@ -2,8 +2,9 @@
 
 from datetime import datetime
 
-from autoheal.kube.client import FROM_CACHE, TIMEOUT_SECONDS, Client, Json
+from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.errors import ApiError
+from autoheal.kube.listing import list_cached
 from autoheal.kube.resources import PODS
 from autoheal.nodes.effects import evidence, pods
 from autoheal.nodes.observe.evidence import last_pods
@@ -35,11 +36,11 @@ def without_place(client: Client, question: CheckWorkloads, node: str) -> str:
         is_ours = own & question.workloads or (own and question.any_since and created >= question.any_since)
         return f"{seen.namespace}/{seen.name}" if is_ours else ""
 
+    def if_stuck(pod: Json) -> tuple[str, str] | None:
+        return (name, cause) if (cause := _why_unschedulable(pod)) and (name := name_if_ours(pod)) else None
+
     try:
-        unbound = client.items(PODS.path(), {"fieldSelector": "spec.nodeName=", **FROM_CACHE})
-        stuck = {
-            name: cause for it in unbound if (cause := _why_unschedulable(it)) and (name := name_if_ours(it))
-        }
+        stuck = dict(list_cached(client, PODS.path(), Json, if_stuck, {"fieldSelector": "spec.nodeName="}))
         left = pods.pods_on(client, node, TIMEOUT_SECONDS) if node else []
     except ApiError as error:
         return f"Its workloads' pods cannot be listed: {error}."

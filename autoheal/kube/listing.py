@@ -7,7 +7,7 @@ from typing import Any, Generic, TypedDict, TypeVar
 import msgspec
 import urllib3
 
-from autoheal.kube.client import FROM_CACHE, Client
+from autoheal.kube.client import FROM_CACHE, TIMEOUT_SECONDS, Client, Params
 
 T = TypeVar("T")
 
@@ -19,10 +19,23 @@ class _Page(TypedDict, Generic[T]):
     items: list[T] | None
 
 
-def list_cached(client: Client, path: str, schema: Any, parse: Callable[[Any], T]) -> list[T]:
-    """Parse the items while they arrive. The cache ignores `limit`, and an answer can have 100 MB."""
+def list_cached(
+    client: Client,
+    path: str,
+    schema: Any,
+    parse: Callable[[Any], T | None],
+    selectors: Params | None = None,
+    timeout: float = TIMEOUT_SECONDS,
+) -> list[T]:
+    """Parse the items while they arrive, and keep only the results that are not None.
+
+    The cache ignores `limit`, so an answer can have 100 MB, and five times that once it is decoded.
+    """
     found: list[T] = []
     items = msgspec.json.Decoder(list[schema])
+
+    def keep(raws: list[Any]) -> None:
+        found.extend(each for each in map(parse, raws) if each is not None)
 
     def take_items(text: bytearray) -> None:
         """Parse and remove the items before the last place where one seems to begin."""
@@ -36,7 +49,7 @@ def list_cached(client: Client, path: str, schema: Any, parse: Callable[[Any], T
                 whole = items.decode(b"[" + text[start:end] + b"]")
             except msgspec.DecodeError:
                 continue
-            found.extend(map(parse, whole))
+            keep(whole)
             del text[start : end + 1]
             return
 
@@ -47,5 +60,7 @@ def list_cached(client: Client, path: str, schema: Any, parse: Callable[[Any], T
             take_items(text)
         return bytes(text)
 
-    rest = client.request("GET", path, params=FROM_CACHE, schema=_Page[schema], read=read)
-    return [*found, *map(parse, rest["items"] or ())]
+    params = {**(selectors or {}), **FROM_CACHE}
+    rest = client.request("GET", path, params=params, timeout=timeout, schema=_Page[schema], read=read)
+    keep(rest["items"] or [])
+    return found
