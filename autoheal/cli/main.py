@@ -58,7 +58,7 @@ def _options(
     ),
 ) -> None:
     # By default, collecting triples the time to read thousands of records, and each list stops the controller
-    # for 50 ms. A page of a list stays below the controller's threshold, which needs its memory more.
+    # for 50 ms. The controller must save memory, so its threshold is only enough for one page of a list.
     gc.set_threshold(30_000 if called.invoked_subcommand == "run" else 200_000)
 
 

@@ -10,7 +10,7 @@ from autoheal.cli.screen import show
 from autoheal.diagnosis.faults import ByFault, by_fault
 from autoheal.diagnosis.history import Choice, History, history_of, listed_node_incidents
 from autoheal.diagnosis.leads import read_leads
-from autoheal.diagnosis.snapshot import Snapshot, read_with_details_of, take_snapshot
+from autoheal.diagnosis.snapshot import Snapshot, read_abridged_history, take_snapshot
 from autoheal.diagnosis.text import history as text
 from autoheal.diagnosis.text import spreadsheet
 from autoheal.diagnosis.text.sections import Row
@@ -65,4 +65,4 @@ def print_csv(source: Source, namespace: str | None, choice: Choice) -> None:
 
 
 def _snapshot(client: Client, namespace: str | None) -> Snapshot:
-    return take_snapshot(client, namespace, read=partial(read_with_details_of, ""))
+    return take_snapshot(client, namespace, read=read_abridged_history)

@@ -171,7 +171,7 @@ def trace(
     from autoheal.diagnosis.tracing.commit import trace_commit
     from autoheal.diagnosis.tracing.git import is_sha, repositories
     from autoheal.diagnosis.tracing.origin import trace_origin
-    from autoheal.diagnosis.tracing.owners import find_app, split_object
+    from autoheal.diagnosis.tracing.owners import find_app, refs_of, split_object
 
     if (resource is None) == (commit is None):
         raise BadInput("give either KIND/NAME, like deployment/web, or --commit SHA")
@@ -182,12 +182,14 @@ def trace(
     cluster = cluster_of(kubeconfig, context, None)  # here, -n names the object's namespace, not autoheal's
     with repositories(repo, note) as clones:
         gaps, client = Gaps(), cluster.client
-        apps = list_apps(client, Gaps().read("Lease", lambda: cluster.leader), gaps, lambda app: app)
+        apps = partial(list_apps, client, Gaps().read("Lease", lambda: cluster.leader), gaps)
         if resource is not None:
-            chain, app = find_app(client, resource, namespace or client.namespace, apps, gaps)
+            refs = refs_of(client, resource, namespace := namespace or client.namespace)
+            listing = apps(lambda app: None if refs.isdisjoint(app.resources) else app)
+            chain, app = find_app(client, resource, namespace, listing, gaps)
             show(trace_origin(chain, app, clones, gaps), origin_text, output)
         elif commit:
-            show(trace_commit(commit.strip(), apps, clones, gaps), commit_text, output)
+            show(trace_commit(commit.strip(), apps(lambda app: app), clones, gaps), commit_text, output)
 
 
 def ui(

@@ -14,7 +14,8 @@ from autoheal.kube.resources import APPLICATIONS
 from autoheal.records.leader import AppsStatus
 
 T = TypeVar("T")
-Take = Callable[[Application], T | None]  # gives what to keep of one, as thousands would take 100 MiB
+# Thousands of Applications would take 100 MiB. So each reader returns only the part that it needs, or None.
+Take = Callable[[Application], T | None]
 
 ELSEWHERE = "Argo CD runs in another cluster: give that one's --context to read its Applications"
 _DEFAULTS = Apps()

@@ -141,20 +141,23 @@ def look_around(client: Client, snapshot: Snapshot, name: str) -> Surroundings:
 
 def _apps_on_node(
     client: Client, snapshot: Snapshot, incident: NodeIncident, gaps: Gaps
-) -> tuple[list[SeenPod], list[Application]]:
-    """Find the node's present pods, and the apps that own one or a recorded one. No app, no need for pods."""
-    there: list[SeenPod] = []
+) -> tuple[tuple[SeenPod, ...], list[Application]]:
+    """Return the node's present pods, and the apps that own one of those or of the recorded ones.
+
+    The pods are read only once the first app has come, so a cluster without Argo CD needs no right to them.
+    """
+    read = partial(pods.pods_on, client, incident.spec.node.name, TIMEOUT_SECONDS)
+
+    @cache
+    def present() -> tuple[SeenPod, ...]:
+        return pods.for_the_record(gaps.read("Pods", read) or ()) if incident.is_open else ()
 
     @cache
     def makers() -> set[Workload]:
-        if incident.is_open:
-            read = partial(pods.pods_on, client, incident.spec.node.name, TIMEOUT_SECONDS)
-            there.extend(pods.for_the_record(gaps.read("Pods", read) or ()))
-        return {each for pod in (*recorded_pods(incident), *there) for each in makers_of(pod)}
+        return {each for pod in (*recorded_pods(incident), *present()) for each in makers_of(pod)}
 
-    return there, related_apps(
-        client, snapshot.leader, gaps, lambda app: app if makers() & app.workloads else None
-    )
+    apps = related_apps(client, snapshot.leader, gaps, lambda app: app if makers() & app.workloads else None)
+    return present() if apps else (), apps
 
 
 def _existing_jobs(client: Client, incident: NodeIncident) -> list[RecordedJob]:

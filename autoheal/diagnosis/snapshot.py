@@ -1,20 +1,18 @@
 """Reads autoheal's records once, with the user's own rights."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypedDict, TypeVar
 
 import msgspec
 
 from autoheal.budget.store import BLANK, BudgetStore
 from autoheal.diagnosis.leader import Leader, read_leader
 from autoheal.diagnosis.views import Incident, Unread
-from autoheal.kube.client import FROM_CACHE, Client, Json
-from autoheal.kube.errors import ApiError, unless_missing
+from autoheal.kube.client import FROM_CACHE, READS_AT_ONCE, Client, Json
+from autoheal.kube.errors import ApiError
 from autoheal.kube.listing import list_cached
 from autoheal.kube.records import R, read_abridged, resource_of
 from autoheal.records.app_incident import AppIncident
@@ -153,6 +151,10 @@ def read_with_details_of(node: str, client: Client, kind: type[R]) -> list[R]:
     return _list(client, kind, parse)
 
 
+def read_abridged_history(client: Client, kind: type[R]) -> list[R]:
+    return read_with_details_of("", client, kind)  # no node has that name
+
+
 def read_without_past_pods(client: Client, kind: type[R]) -> list[R]:
     """Read all incidents with their whole timelines. `with_details_of` adds the pods."""
     return _list(
@@ -223,21 +225,16 @@ def _read_some(
     client: Client, kind: type[R], may_be_wanted: Callable[[Json], bool], parse: Callable[[_Stored], R | None]
 ) -> list[R]:
     """Choose by their rows in the table. A full history is tens of megabytes, so a few are fetched singly."""
-    names = [row["Name"] for row in client.table(resource_of(kind).path()) if may_be_wanted(row)]
-    if len(names) > MOST_FETCHED_SINGLY:
-        return _list(client, kind, parse)
-    return _fetch(client, kind, names, parse)
+    rows = client.table(resource_of(kind).path())
+    names = [row["Name"] for row in rows if may_be_wanted(row)]
+    are_few = len(names) <= max(READS_AT_ONCE, min(len(rows) // 4, MOST_FETCHED_SINGLY))
+    return _fetch(client, kind, names, parse) if are_few else _list(client, kind, parse)
 
 
 def _fetch(
     client: Client, kind: type[R], names: Iterable[str], parse: Callable[[_Stored], R | None]
 ) -> list[R]:
-    def fetch(name: str) -> Any:
-        path = resource_of(kind).path(name)
-        return unless_missing(partial(client.request, "GET", path, params=FROM_CACHE, schema=_Stored))
-
-    with ThreadPoolExecutor(8) as pool:
-        return list(filter(None, map(parse, filter(None, pool.map(fetch, names)))))
+    return list(filter(None, map(parse, client.named(resource_of(kind).path(), names, FROM_CACHE, _Stored))))
 
 
 def _is_closed(stored: _Stored) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -121,6 +121,11 @@ class Cache(Generic[T]):
         elif known:
             self._note_deleted(name, known.uid)
         return raw
+
+    def fetch_all(self, names: Iterable[str]) -> None:
+        """Add these objects, for a command that needs only a few."""
+        for raw in self.client.named(self.path, names):
+            self._absorb(raw)
 
     def create(self, body: Mapping[str, Any]) -> T:
         return self._write(body["metadata"]["name"], lambda: self.client.create(self.path, body))

@@ -2,10 +2,11 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import copy
-from typing import Any, Self, TypedDict
+from typing import Any, Generic, Self, TypedDict, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -15,6 +16,7 @@ from autoheal import __version__
 from autoheal.kube.clock import ServerClock
 from autoheal.kube.errors import ApiError, refusal, unless_missing
 
+T = TypeVar("T")
 Json = dict[str, Any]
 Params = Mapping[str, str | int]
 Reader = Callable[[urllib3.BaseHTTPResponse], bytes]
@@ -24,6 +26,7 @@ TIMEOUT_SECONDS = 15.0
 # A throttled request is tried for this many timeouts. The API server asks for waits of up to 32 seconds.
 THROTTLED_TIMEOUTS = 3
 PAGE_SIZE = 250
+READS_AT_ONCE = 8
 FROM_CACHE = {"resourceVersion": "0"}  # the API server's, which may lag behind, but is several times quicker
 # Short, because a connection that died silently is only noticed when the watch should have ended.
 WATCH_SECONDS = 30
@@ -34,6 +37,10 @@ class LazyPage(TypedDict):
 
     metadata: Json
     items: list[msgspec.Raw] | None
+
+
+class Page(TypedDict, Generic[T]):
+    items: list[T] | None
 
 
 class _Event(msgspec.Struct):
@@ -140,6 +147,18 @@ class Client:
         for page in self.pages(path, params, schema):
             yield from page["items"] or ()
 
+    def named(
+        self, path: str, names: Iterable[str], params: Params | None = None, schema: Any = Json
+    ) -> list[Any]:
+        """Read those of these objects that exist, side by side. It needs only the right to list."""
+
+        def read(name: str) -> list[Any]:
+            selected = {"fieldSelector": f"metadata.name={name}", **(params or {})}
+            return self.request("GET", path, params=selected, schema=Page[schema])["items"] or []
+
+        with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+            return [each for found in pool.map(read, names) for each in found]
+
     def table(self, path: str, *, current: bool = False) -> list[Json]:
         """List the rows that `kubectl get` would print, each by column. It is cheap for large objects.
 
@@ -215,10 +234,7 @@ class Client:
         text = read(response).decode(errors="replace")
         for value in credentials.values():  # a proxy may quote the request back
             text = text.replace(value.split()[-1], "***")
-        error = refusal(response.status, method, path, _message(text))
-        error.causes = _causes(text)
-        error.retry_after = _retry_after(response, error)
-        raise error
+        raise _refusal(response, method, path, text)  # in a variable, it would keep each caller's frame alive
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
@@ -246,6 +262,13 @@ class Watch:
         """End the iteration from another thread."""
         with suppress(ValueError, RuntimeError, OSError):  # it had ended already
             self._response.shutdown()
+
+
+def _refusal(response: urllib3.BaseHTTPResponse, method: str, path: str, body: str) -> ApiError:
+    error = refusal(response.status, method, path, _message(body))
+    error.causes = _causes(body)
+    error.retry_after = _retry_after(response, error)
+    return error
 
 
 def _message(body: str) -> str:

@@ -2,21 +2,17 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import urllib3
 
-from autoheal.kube.client import FROM_CACHE, TIMEOUT_SECONDS, Client, Params
+from autoheal.kube.client import FROM_CACHE, TIMEOUT_SECONDS, Client, Page, Params
 
 T = TypeVar("T")
 
 BYTES_PER_READ = 100_000
 _FIRST_ITEM = re.compile(rb'"items":\[(\{"\w+":)')
-
-
-class _Page(TypedDict, Generic[T]):
-    items: list[T] | None
 
 
 def list_cached(
@@ -61,6 +57,6 @@ def list_cached(
         return bytes(text)
 
     params = {**(selectors or {}), **FROM_CACHE}
-    rest = client.request("GET", path, params=params, timeout=timeout, schema=_Page[schema], read=read)
+    rest = client.request("GET", path, params=params, timeout=timeout, schema=Page[schema], read=read)
     keep(rest["items"] or [])
     return found

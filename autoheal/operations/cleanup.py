@@ -7,7 +7,7 @@ from autoheal.apps.cleanup import Released, release_apps
 from autoheal.budget.store import BudgetStore
 from autoheal.config.model import Config
 from autoheal.config.nodes import Nodes
-from autoheal.diagnosis.snapshot import read_open, read_with_details_of
+from autoheal.diagnosis.snapshot import read_abridged_history, read_open
 from autoheal.errors import BadInput, Failure
 from autoheal.kube.cache import Cache
 from autoheal.kube.client import Client, Json
@@ -60,7 +60,7 @@ def clean_up(client: Client, namespace: str | None, config: Config | None, *, sa
 
 
 def _real_incidents(client: Client) -> list[NodeIncident]:
-    stored = unless_missing(partial(read_with_details_of, "", client, NodeIncident)) or ()
+    stored = unless_missing(partial(read_abridged_history, client, NodeIncident)) or ()
     return [each for each in stored if not each.spec.dry_run]
 
 

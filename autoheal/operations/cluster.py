@@ -11,7 +11,7 @@ from autoheal.diagnosis.leader import Leader, read_leader
 from autoheal.errors import Failure
 from autoheal.kube import records
 from autoheal.kube.cache import Cache
-from autoheal.kube.client import Client
+from autoheal.kube.client import Client, Json
 from autoheal.kube.connect import connect
 from autoheal.kube.errors import ApiError
 from autoheal.kube.resources import SELF_REVIEWS
@@ -40,18 +40,24 @@ class Cluster:
     def budget(self) -> BudgetStore:
         return BudgetStore.read(self.client)
 
-    def incidents_of(self, node: str) -> Cache[NodeIncident]:
+    def incidents_of(self, node: str, *, with_closed: bool = False) -> Cache[NodeIncident]:
         """Read a node's incidents. They are found in the API server's cache, as `status` finds them."""
-        return self._incidents_with({"Node": node}, current=False)
+        return self._incidents_where(
+            lambda row: row["Node"] == node and (with_closed or not row.get("Closed"))
+        )
 
     def failed_incidents_of(self, pool: str) -> Cache[NodeIncident]:
-        return self._incidents_with({"Pool": pool, "Phase": Phase.FAILED}, current=True)
+        return self._incidents_where(
+            lambda row: (row["Pool"], row["Phase"]) == (pool, Phase.FAILED), current=True
+        )
 
-    def _incidents_with(self, columns: dict[str, str], *, current: bool) -> Cache[NodeIncident]:
+    def _incidents_where(
+        self, is_wanted: Callable[[Json], bool], *, current: bool = False
+    ) -> Cache[NodeIncident]:
         cache = records.incident_cache(self.client, NodeIncident)
-        for row in self.client.table(cache.path, current=current):
-            if columns.items() <= row.items():
-                cache.fetch(row["Name"])
+        cache.fetch_all(
+            row["Name"] for row in self.client.table(cache.path, current=current) if is_wanted(row)
+        )
         return cache
 
     @cached_property

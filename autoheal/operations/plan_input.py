@@ -10,7 +10,7 @@ from autoheal.budget.store import BLANK, BudgetStore
 from autoheal.clock import utc_now
 from autoheal.config.model import Config
 from autoheal.diagnosis.leader import read_leader
-from autoheal.diagnosis.snapshot import Gaps, read_with_details_of
+from autoheal.diagnosis.snapshot import Gaps, read_abridged_history
 from autoheal.kube.client import Client
 from autoheal.kube.driver_client import driver_context
 from autoheal.kube.errors import unless_missing
@@ -112,6 +112,6 @@ def _nodes_of(cluster: NodeSnapshot) -> list[Node]:
 
 def _read_records(client: Client) -> tuple[list[NodeIncident], HealBudget]:
     stored = unless_missing(
-        lambda: (read_with_details_of("", client, NodeIncident), BudgetStore.read(client).current())
+        lambda: (read_abridged_history(client, NodeIncident), BudgetStore.read(client).current())
     )
     return stored or ([], BLANK)  # autoheal may not be installed yet

@@ -36,7 +36,7 @@ def node_to_repair(cluster: Cluster, name: str, action: Action) -> Node:
 def repair(cluster: Cluster, node: Node, action: Action, reason: str, tell: Tell) -> None:
     """Store the request on the node's incident, opening one if needed, and wait for the answer."""
     request = Repair(action=action, at=cluster.now(), by=cluster.user, reason=reason)
-    incidents = cluster.incidents_of(node.name)
+    incidents = cluster.incidents_of(node.name, with_closed=True)
     incident = records.update(
         incidents,
         lambda: _incident_of(node, incidents, request.at),

@@ -80,11 +80,11 @@ class Runner:
         return since is not None and time.monotonic() - since > STALLED_AFTER_SECONDS
 
     def _run(self, loop: Loop) -> None:
-        retry, rested_at = FIRST_RETRY_SECONDS, -math.inf
+        retry, saved, ended_at = FIRST_RETRY_SECONDS, 0.0, -math.inf
         while not self._stopped.is_set():
             self._urgent.clear()
             self._woken.clear()
-            began, cpu_before = time.monotonic(), time.thread_time()
+            idle_seconds, cpu_before = time.monotonic() - ended_at, time.thread_time()
             try:
                 deadline = self._pass(loop)
             except NotCurrent:
@@ -98,9 +98,10 @@ class Runner:
             else:
                 retry = FIRST_RETRY_SECONDS
                 rest = min((time.thread_time() - cpu_before) * REST_FACTOR, LONGEST_REST_SECONDS)
-                saved_up = time.monotonic() - PASSES_IN_A_BURST * SECONDS_BETWEEN_PASSES
-                rested_at = max(rested_at + time.monotonic() - began, saved_up) + SECONDS_BETWEEN_PASSES
-                self._stopped.wait(rested_at - time.monotonic())
+                # Each pass costs one break. Idle seconds pay for it, and are saved up for one burst.
+                saved = min(saved + idle_seconds, PASSES_IN_A_BURST * SECONDS_BETWEEN_PASSES)
+                saved, ended_at = saved - SECONDS_BETWEEN_PASSES, time.monotonic()
+                self._stopped.wait(-saved)
                 self._sleep(deadline, rest)
         if self._finishing:
             try:

@@ -10,7 +10,7 @@ from autoheal.diagnosis.snapshot import (
 )
 from autoheal.kube import listing
 from autoheal.kube.client import Json
-from autoheal.kube.records import resource_of
+from autoheal.kube.records import read_all, resource_of
 from autoheal.operations.cluster import Cluster
 from autoheal.records.incident import NodeIncident, Owner
 from tests.diagnosis.staging import store
@@ -57,8 +57,10 @@ def test_a_command_about_one_node_reads_no_other_incident(cluster, story, monkey
     store(cluster, story.rebooted("workers-1", 90), story.rebooted("workers-2", 90))
     operator, received = Cluster(str(cluster.kubeconfig), None, None), []
     monkeypatch.setattr(operator.client, "request", noting(operator.client.request, received))
-    assert [each.target for each in operator.incidents_of("workers-2").view().items] == ["node/workers-2"]
-    assert [each["kind"] for each in received] == ["Table", "NodeIncident"]
+    assert [each.target for each in operator.incidents_of("workers-2", with_closed=True).view().items] == [
+        "node/workers-2"
+    ]
+    assert [len(each.get("items", ())) for each in received] == [0, 1]  # the table, and that incident
 
 
 @pytest.mark.parametrize("has_column", [True, False])
@@ -70,3 +72,13 @@ def test_only_the_incidents_that_closed_lately_are_read(cluster, story, monkeypa
     monkeypatch.setattr(cluster.client, "request", noting(cluster.client.request, received))
     assert [each.target for each in read_closed_since(cluster.client, story.ago(300))] == ["node/workers-1"]
     assert len(received) == (1 if has_column else 2)
+
+
+def test_the_rights_to_list_and_update_are_enough(cluster, story, ask, kubeconfig_with_verbs):
+    store(cluster, *story.node_incidents(), story.budget())
+    kubeconfig = kubeconfig_with_verbs("list", "update")
+    assert "node/gpu-1" in ask("status", kubeconfig=kubeconfig)
+    ask("resume", "node/gpu-1", kubeconfig=kubeconfig)
+    ask("dismiss", "node/gpu-1", kubeconfig=kubeconfig)
+    dismissed = [each.target for each in read_all(cluster.client, NodeIncident) if each.spec.dismissal]
+    assert dismissed == ["node/gpu-1"]

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from autoheal.diagnosis.tracing.git import Repository
 from autoheal.errors import Failure
 from tests.diagnosis.tracing import changes, deployed, manifest, origin, place, ref, touched
 
@@ -101,3 +102,14 @@ def test_a_link_is_followed_to_the_file_that_declares_it(git):
     app = deployed(git.url, head, ref("a"), ref("b"))
     assert place(app, ref("a")) == ("common/a.yaml", 1, True)
     assert changes(touched(head, app)) == {"a": "Changed"}
+
+
+def test_one_read_serves_many_apps_and_leaves_out_the_files_that_none_uses(git, mocker):
+    files = {f"app-{n}/a.yaml": manifest(f"a{n}") for n in range(10)}
+    git.commit({**files, "app-0/unused/b.yaml": manifest("unused")})
+    head = git.commit({"app-0/a.yaml": manifest("a0", 2)})
+    calls = mocker.spy(Repository, "_run")
+    apps = [deployed(git.url, head, ref(f"a{n}"), path=f"app-{n}") for n in range(10)]
+    assert changes(touched(head, *apps)) == {"a0": "Changed"}
+    reads = [each.kwargs["stdin"].split() for each in calls.call_args_list if "--batch" in each.args]
+    assert list(map(len, reads)) == [10, 1]

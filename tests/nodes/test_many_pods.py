@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+from autoheal.clock import utc_now
 from autoheal.kube.listing import list_cached
 from autoheal.kube.resources import PODS
 from autoheal.nodes.effects import evictions, pods, workloads
@@ -11,9 +12,14 @@ COUNT, BYTES_EACH = 40, 200_000
 NO_ROOM = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "No room."}
 
 
-def add_pods(cluster, wait_for, status_of, **spec):
+def add_pods(cluster, wait_for, status_of, owner_of="job-{}".format, **spec):
     for number in range(COUNT):
-        owner = {"apiVersion": "example.com/v1", "kind": "Batch", "name": f"job-{number}", "uid": str(number)}
+        owner = {
+            "apiVersion": "example.com/v1",
+            "kind": "Batch",
+            "name": owner_of(number),
+            "uid": str(number),
+        }
         metadata = {"name": f"pod-{number:02}", "annotations": {"bulk": "x" * BYTES_EACH}}
         metadata["ownerReferences"] = [owner | {"controller": True}]
         body = {"schedulerName": "none", "containers": [{"name": "main", "image": "main"}], **spec}
@@ -47,12 +53,17 @@ def test_of_the_pods_that_wait_only_those_of_the_node_are_kept(cluster, wait_for
     assert len(in_little_memory(lambda: evictions._pods_of(cluster.client, "default", over_all))) == COUNT
 
 
-def test_evicted_pods_neither_fill_the_memory_nor_push_a_running_one_out_of_the_record(
-    cluster, wait_for, monkeypatch
-):
-    monkeypatch.setattr(pods, "MAX_FINISHED", 3)
-    monkeypatch.setattr(pods, "MAX_RECORDED", 2)
-    add_pods(cluster, wait_for, lambda it: {"phase": "Running" if it == 39 else "Failed"}, nodeName="full")
-    found = in_little_memory(lambda: pods.pods_on(cluster.client, "full", 15))
-    assert sorted(each["metadata"]["name"] for each in found) == ["pod-36", "pod-37", "pod-38", "pod-39"]
-    assert [each.phase for each in pods.for_the_record(found)] == ["Failed", "Running"]
+def test_evicted_pods_neither_fill_the_memory_nor_hide_another_workload(cluster, wait_for, monkeypatch):
+    def owner_of(number):
+        return {COUNT - 1: "running", COUNT - 2: "evicted-once"}.get(number, "storm")
+
+    def status_of(number):
+        return {"phase": "Running" if owner_of(number) == "running" else "Failed"}
+
+    add_pods(cluster, wait_for, status_of, owner_of, nodeName="full")
+    monkeypatch.setattr(pods, "MAX_RECORDED", 3)
+    found = in_little_memory(
+        lambda: workloads.on_node(cluster.client, "full", utc_now(), with_warnings=False)
+    )
+    assert found.names == tuple(f"default/Batch/{each}" for each in ("evicted-once", "running", "storm"))
+    assert {(each.workload, each.images) for each in found.pods} == {(it, ("main",)) for it in found.names}

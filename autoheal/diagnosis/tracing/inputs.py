@@ -37,9 +37,16 @@ class Inputs:
 
 def read_ahead(tree: Tree, sources: Iterable[Source]) -> None:
     """Read the likely inputs of many sources with one git process, rather than with one for each."""
-    folders = {_folder_of(source) for source in sources if source.renders}
+    folders = {_folder_of(it) for it in sources if it.renders and not _is_plugin(it)}
+    # No deeper: a partial clone would fetch each file, although few of those may be inputs.
+    folders |= {join(each, "templates") for each in folders if join(each, "Chart.yaml") in tree.ids}
+    files = (path for each in folders for path in tree.under(each) if join(posixpath.dirname(path)) == each)
     with suppress(GitError):  # it matters only if the file is needed, and then it is raised again
-        tree.read([path for each in folders for path in tree.under(each) if path.endswith(_LIKELY_ENDINGS)])
+        tree.read([path for path in files if path.endswith(_LIKELY_ENDINGS)])
+
+
+def _is_plugin(source: Source) -> bool:
+    return source.tool == "Plugin" or "plugin" in source.spec
 
 
 def _folder_of(source: Source) -> str:
@@ -58,7 +65,7 @@ def inputs_of(tree: Tree, source: Source, app: str) -> Inputs:
 
 def _by_tool(tree: Tree, folder: str, source: Source) -> Inputs:
     kustomization = _kustomization_in(tree, folder)
-    if source.tool == "Plugin" or "plugin" in source.spec:
+    if _is_plugin(source):
         return Inputs("Plugin", folder, shared=tree.under(folder))
     if "directory" in source.spec or source.tool == "Directory":
         return _directory(tree, folder, source.spec.get("directory") or {})

@@ -32,6 +32,11 @@ def split_object(text: str) -> tuple[str, str]:
     return kind, name
 
 
+def refs_of(client: Client, text: str, namespace: str) -> set[Ref]:
+    """Name the object and all its owners."""
+    return {ref for ref, _ in _upwards(client, text, namespace, Gaps())}
+
+
 def find_app(
     client: Client, text: str, namespace: str, apps: Sequence[Application], gaps: Gaps
 ) -> tuple[Chain, Application]:

@@ -1,8 +1,8 @@
 """Lists the pods of one node, and finds those that hold it."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
-from heapq import heappush, heappushpop
 
 from autoheal.kube.client import TIMEOUT_SECONDS, Client, Json
 from autoheal.kube.errors import ApiError
@@ -15,30 +15,39 @@ from autoheal.nodes.questions import HoldingPod, PodHolds
 from autoheal.records.observed import SeenPod
 
 MAX_RECORDED = 250
-MAX_FINISHED = 100  # a node that is short of disk or memory can collect thousands of evicted pods
 
 
 def pods_on(client: Client, node: str, timeout: float) -> list[Json]:
-    """List the node's pods that have not finished, and the newest of those that have."""
-    finished: list[tuple[str, str, str, Json]] = []  # a heap
-
-    def if_unfinished(pod: Json) -> Json | None:
-        if not is_finished(pod):
-            return pod
-        metadata, push = pod["metadata"], heappush if len(finished) < MAX_FINISHED else heappushpop
-        push(
-            finished, (metadata.get("creationTimestamp") or "", metadata["namespace"], metadata["name"], pod)
-        )
-        return None
-
+    """List the node's pods. Of a finished one, only its name, owner, age, phase and images are kept."""
     # From the API server's cache, which is indexed by node; etcd would be scanned for every pod there is.
     on_node = {"fieldSelector": f"spec.nodeName={node}"}
-    unfinished = list_cached(client, PODS.path(), Json, if_unfinished, on_node, timeout)
-    return unfinished + [pod for *_, pod in sorted(finished)]
+    return list_cached(client, PODS.path(), Json, _brief_if_finished, on_node, timeout)
+
+
+def _brief_if_finished(pod: Json) -> Json:
+    """A node that is short of disk or memory can collect thousands of evicted pods."""
+    if not is_finished(pod):
+        return pod
+    metadata = ("namespace", "name", "creationTimestamp", "ownerReferences")
+    return {
+        "metadata": {key: it for key, it in pod["metadata"].items() if key in metadata},
+        "spec": {
+            key: [{"image": each.get("image", "")} for each in containers]
+            for key in ("containers", "initContainers")
+            if (containers := pod["spec"].get(key))
+        },
+        "status": {"phase": pod["status"]["phase"]},
+    }
 
 
 def for_the_record(pods: Iterable[Json]) -> tuple[SeenPod, ...]:
-    """If there are too many, those that have finished are left out first."""
+    """If there are too many, keep those that have not finished, and then as many owners as possible."""
+    of_owner: Counter[tuple[str, str]] = Counter()
+
+    def priority(pod: Json) -> tuple[bool, int]:
+        of_owner[owner := (pod["metadata"]["namespace"], controller_of(pod))] += 1
+        return is_finished(pod), of_owner[owner]
+
     seen = (
         SeenPod(
             namespace=pod["metadata"]["namespace"],
@@ -46,7 +55,7 @@ def for_the_record(pods: Iterable[Json]) -> tuple[SeenPod, ...]:
             phase=pod.get("status", {}).get("phase", ""),
             owner=controller_of(pod),
         )
-        for pod in sorted(pods, key=is_finished)[:MAX_RECORDED]
+        for pod in sorted(pods, key=priority)[:MAX_RECORDED]
     )
     return tuple(sorted(seen, key=lambda pod: (pod.namespace, pod.name)))
 
