@@ -171,7 +171,7 @@ def trace(
     from autoheal.diagnosis.tracing.commit import trace_commit
     from autoheal.diagnosis.tracing.git import is_sha, repositories
     from autoheal.diagnosis.tracing.origin import trace_origin
-    from autoheal.diagnosis.tracing.owners import find_app, refs_of, split_object
+    from autoheal.diagnosis.tracing.owners import find_app, if_near, split_object
 
     if (resource is None) == (commit is None):
         raise BadInput("give either KIND/NAME, like deployment/web, or --commit SHA")
@@ -184,9 +184,8 @@ def trace(
         gaps, client = Gaps(), cluster.client
         apps = partial(list_apps, client, Gaps().read("Lease", lambda: cluster.leader), gaps)
         if resource is not None:
-            refs = refs_of(client, resource, namespace := namespace or client.namespace)
-            listing = apps(lambda app: None if refs.isdisjoint(app.resources) else app)
-            chain, app = find_app(client, resource, namespace, listing, gaps)
+            namespace = namespace or client.namespace
+            chain, app = find_app(client, resource, namespace, apps(partial(if_near, namespace)), gaps)
             show(trace_origin(chain, app, clones, gaps), origin_text, output)
         elif commit:
             show(trace_commit(commit.strip(), apps(lambda app: app), clones, gaps), commit_text, output)

@@ -32,9 +32,9 @@ def split_object(text: str) -> tuple[str, str]:
     return kind, name
 
 
-def refs_of(client: Client, text: str, namespace: str) -> set[Ref]:
-    """Name the object and all its owners."""
-    return {ref for ref, _ in _upwards(client, text, namespace, Gaps())}
+def if_near(namespace: str, app: Application) -> Application | None:
+    """Keep an app only if it could deploy an object of this namespace, or an owner of one."""
+    return app if any(there in (namespace, "") for _, there, _ in app.workloads) else None
 
 
 def find_app(
