@@ -23,8 +23,8 @@ class Fleet:
         """Compare the failing nodes with the others. The nodes of a lead are given by their UIDs."""
         if len(self.failing) < FEWEST_FAILED:
             return []
-        of_pods = traits.of_pods(self.failing, self.others, pods) if pods is not None else []
-        return find([*traits.of_nodes(self.failing, self.others), *of_pods], set(self.failing))
+        of_pods = [traits.of_pods(self.failing, self.others, pods)] if pods is not None else []
+        return find([traits.of_nodes(self.failing, self.others), *of_pods], set(self.failing))
 
 
 def fleet_of(

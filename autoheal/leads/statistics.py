@@ -8,8 +8,9 @@ adding up the exact chance of each trait, which holds however the traits go toge
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from datetime import timedelta
+from itertools import chain
 from math import exp, inf, lgamma, log, log1p
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ FEWEST_FAILED = 2  # one node shares nothing
 MOST_LEADS = 3
 NEARLY_THE_SAME = 0.75  # of the nodes that have either of two traits, this share has both
 _ROUNDING = 1e-9
+_size = int.bit_count
 
 
 class Trait(NamedTuple):
@@ -31,6 +33,7 @@ class Comparison(NamedTuple):
 
     nodes: Set[str]
     holders: Mapping[Trait, Iterable[str]]
+    may_have_lost: Callable[[Trait], Iterable[str]] = lambda trait: ()  # these do not count as lacking it
 
 
 class Lead(NamedTuple):
@@ -43,8 +46,24 @@ class Lead(NamedTuple):
 
 class _Group(NamedTuple):
     traits: tuple[Trait, ...]
-    nodes: frozenset[str]
-    among: frozenset[str]
+    nodes: int  # a bit for each node, because as sets, hundreds of groups would take hundreds of MiB
+    among: int
+
+
+class _Bits:
+    """Turns a set of nodes into the bits of a number, and back."""
+
+    def __init__(self, nodes: Iterable[str]) -> None:
+        self._places = {node: place for place, node in enumerate(set(nodes))}
+
+    def of(self, nodes: Iterable[str]) -> int:
+        data = bytearray(len(self._places) // 8 + 1)
+        for place in map(self._places.__getitem__, nodes):
+            data[place // 8] |= 1 << place % 8
+        return int.from_bytes(data, "little")
+
+    def nodes(self, bits: int) -> frozenset[str]:
+        return frozenset(node for node, place in self._places.items() if bits >> place & 1)
 
 
 class _Shape(NamedTuple):
@@ -55,36 +74,40 @@ class _Shape(NamedTuple):
     holders: int
 
 
-def find(comparisons: Iterable[Comparison], failed: Set[str]) -> list[Lead]:
+def find(comparisons: Sequence[Comparison], failed: Set[str]) -> list[Lead]:
     """Return the leads, the strongest first.
 
     The nodes of a lead are left out before the next is sought, or a rack would bring its zone along.
     """
-    groups, found = _merged(comparisons), list[_Group]()
-    explained: frozenset[str] = frozenset()
-    while len(found) < MOST_LEADS and (ranked := _beyond_chance(groups, failed, explained)):
+    bits = _Bits(chain(failed, *(each.nodes for each in comparisons)))
+    groups, found, failures, explained = _merged(comparisons, bits), list[_Group](), bits.of(failed), 0
+    while len(found) < MOST_LEADS and (ranked := _beyond_chance(groups, failures, explained)):
         best = ranked[0].nodes
         # The counts can hardly tell such traits apart, and one of them may be only an effect of the failure.
-        found += [it for it in ranked if len(it.nodes & best) >= NEARLY_THE_SAME * len(it.nodes | best)]
+        found += [it for it in ranked if _size(it.nodes & best) >= NEARLY_THE_SAME * _size(it.nodes | best)]
         explained |= best
         groups = [each for each in groups if each not in found]
-    return [_counted(each, failed) for each in found[:MOST_LEADS]]
+    return [_counted(each, failures, bits) for each in found[:MOST_LEADS]]
 
 
-def _merged(comparisons: Iterable[Comparison]) -> list[_Group]:
-    traits: dict[tuple[frozenset[str], frozenset[str]], list[Trait]] = defaultdict(list)
+def _merged(comparisons: Iterable[Comparison], bits: _Bits) -> list[_Group]:
+    traits: dict[tuple[int, int], list[Trait]] = defaultdict(list)
     for comparison in comparisons:
-        among = frozenset(comparison.nodes)
+        compared = bits.of(comparison.nodes)
         for trait, holders in comparison.holders.items():
-            if FEWEST_FAILED <= len(nodes := frozenset(holders)) < len(among):
+            nodes = bits.of(holders)
+            among = compared & ~bits.of(comparison.may_have_lost(trait)) | nodes
+            if FEWEST_FAILED <= _size(nodes) < _size(among):
                 traits[nodes, among].append(trait)
     return [_Group(tuple(same), nodes, among) for (nodes, among), same in traits.items()]
 
 
-def _beyond_chance(groups: Sequence[_Group], failed: Set[str], left_out: frozenset[str]) -> list[_Group]:
-    failed = failed - left_out
-    totals = {among: (len(among - left_out), len(among & failed)) for among in {it.among for it in groups}}
-    shapes = [_Shape(*totals[it.among], len(it.nodes) - len(it.nodes & left_out)) for it in groups]
+def _beyond_chance(groups: Sequence[_Group], failed: int, left_out: int) -> list[_Group]:
+    failed &= ~left_out
+    shapes = [
+        _Shape(_size(it.among & ~left_out), _size(it.among & failed), _size(it.nodes & ~left_out))
+        for it in groups
+    ]
     tried = Counter(shapes)
     scores = {shape: _log_scores(shape) for shape in tried}
 
@@ -99,7 +122,7 @@ def _beyond_chance(groups: Sequence[_Group], failed: Set[str], left_out: frozens
     scored = sorted(
         (scores[shape][min(shape.failed, shape.holders) - hits], index)
         for index, (group, shape) in enumerate(zip(groups, shapes, strict=True))
-        if (hits := len(group.nodes & failed)) >= FEWEST_FAILED
+        if (hits := _size(group.nodes & failed)) >= FEWEST_FAILED
         and hits * shape.nodes > shape.failed * shape.holders
     )
     passing = bisect_right(scored, FALSE_LEADS, key=lambda each: chance_of_any(each[0]))
@@ -125,6 +148,7 @@ def _log_choose(total: int, chosen: int) -> float:
     return lgamma(total + 1) - lgamma(chosen + 1) - lgamma(total - chosen + 1)
 
 
-def _counted(group: _Group, failed: Set[str]) -> Lead:
-    others = group.among - group.nodes
-    return Lead(group.traits, group.nodes, len(group.nodes & failed), len(others & failed), len(others))
+def _counted(group: _Group, failed: int, bits: _Bits) -> Lead:
+    others = group.among & ~group.nodes
+    counts = map(_size, (group.nodes & failed, others & failed, others))
+    return Lead(group.traits, bits.nodes(group.nodes), *counts)

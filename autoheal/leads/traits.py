@@ -22,7 +22,7 @@ Traits = Iterable[tuple[str, str]]
 MayHaveLost = Callable[[Trait, datetime], Iterable[str]]
 
 
-def of_nodes(failing: Mapping[str, Failing], others: Sequence[Node]) -> list[Comparison]:
+def of_nodes(failing: Mapping[str, Failing], others: Sequence[Node]) -> Comparison:
     """Compare labels, versions and ages. A node may have got other versions and labels with a restart."""
     first, last = (pick(each.since for each in failing.values()) for pick in (min, max))
     traits = {
@@ -31,12 +31,10 @@ def of_nodes(failing: Mapping[str, Failing], others: Sequence[Node]) -> list[Com
     }
     traits |= {it.uid: (*_own(it.labels, it.info), *_ages(it.created, first, last)) for it in others}
     restarted = {it.uid: at for it in others if (at := it.ready_changed_at) and at > first}
-    return _comparisons(
-        traits, failing, lambda _, since: (uid for uid, at in restarted.items() if at > since)
-    )
+    return _comparison(traits, failing, lambda _, since: (uid for uid, at in restarted.items() if at > since))
 
 
-def of_pods(failing: Mapping[str, Failing], others: Sequence[Node], pods: Pods) -> list[Comparison]:
+def of_pods(failing: Mapping[str, Failing], others: Sequence[Node], pods: Pods) -> Comparison:
     """Compare workloads and images. A later pod of a workload may have replaced one with another image."""
     placed = {it.uid: pods[it.uid] for it in others if it.uid in pods}
     of_others = dict(placed)
@@ -54,22 +52,23 @@ def of_pods(failing: Mapping[str, Failing], others: Sequence[Node], pods: Pods) 
             if any(each.at > since and each.workload in workloads[trait] for each in own):
                 yield uid
 
-    return _comparisons({uid: _of_pods(each) for uid, each in placed.items()}, failing, may_have_lost)
+    return _comparison({uid: _of_pods(each) for uid, each in placed.items()}, failing, may_have_lost)
 
 
-def _comparisons(
+def _comparison(
     traits: Mapping[str, Traits], failing: Mapping[str, Failing], may_have_lost: MayHaveLost
-) -> list[Comparison]:
-    """Group the traits by the nodes of which they are known."""
+) -> Comparison:
     holders: dict[tuple[str, str], list[str]] = defaultdict(list)
     for uid, own in traits.items():
         for each in own:
             holders[each].append(uid)
-    by_unknown: dict[frozenset[str], dict[Trait, list[str]]] = defaultdict(dict)
-    for trait, uids in ((Trait(*it), uids) for it, uids in holders.items() if len(uids) >= FEWEST_FAILED):
-        since = min((failing[uid].since for uid in failing.keys() & uids), default=None)
-        by_unknown[frozenset(may_have_lost(trait, since) if since else ()).difference(uids)][trait] = uids
-    return [Comparison(traits.keys() - unknown, known) for unknown, known in by_unknown.items()]
+    shared = {Trait(*it): uids for it, uids in holders.items() if len(uids) >= FEWEST_FAILED}
+
+    def since_first_failure(trait: Trait) -> Iterable[str]:
+        since = min((failing[uid].since for uid in failing.keys() & shared[trait]), default=None)
+        return may_have_lost(trait, since) if since else ()
+
+    return Comparison(traits.keys(), shared, since_first_failure)
 
 
 def _own(labels: Mapping[str, str], versions: Mapping[str, str]) -> Traits:
