@@ -13,7 +13,7 @@ demo: .venv/.sandbox ## Watch autoheal repair a real control plane on this machi
 
 test: .venv/.dev ## Every test that needs only Python, make and git
 	@# More processes than cores, because most of these tests wait.
-	$(BIN)/pytest -m 'not debian' --numprocesses 6 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -m 'not debian' --numprocesses 5 --dist loadfile --no-loadscope-reorder
 
 test-fast: .venv/.dev ## The tests that start no server
 	$(BIN)/pytest -m 'not slow and not debian'

@@ -8,7 +8,6 @@ import ssl
 import sys
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from itertools import accumulate
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -50,7 +49,6 @@ LONGEST_FILES = (
     "tests/chart/test_replicas.py",
     "tests/controller/test_slow_api.py",
     "tests/controller/test_failover.py",
-    "tests/controller/test_proof.py",
 )
 USUAL_SECONDS = {"argo": 20, "start_controller": 8, "search": 3, "control_plane": 1}  # of a test that uses it
 CONTROLLERS = pytest.StashKey[list]()
@@ -79,21 +77,13 @@ def pytest_collection_modifyitems(items):
 
 
 def _put_long_files_first(items):
-    """Those that only compute are spread between the others, to use the cores while those wait."""
-    waits, sizes = Counter(), Counter(item.path for item in items)
+    """Files that wait for servers go first, and those that only compute keep the cores busy at the end."""
+    weights = Counter()
     for item in items:
         fixtures = getattr(item, "fixturenames", ())
-        waits[item.path] += sum(seconds for name, seconds in USUAL_SECONDS.items() if name in fixtures)
-    first = {item.path for item in items if item.nodeid.startswith(LONGEST_FILES)}
-    starts = dict.fromkeys(first, -1)
-    waiting = {path: seconds for path, seconds in waits.most_common() if seconds and path not in first}
-    computing = {path: size for path, size in sizes.items() if not waits[path] and path not in first}
-    for weights in (waiting, computing):
-        total = sum(weights.values())
-        starts |= {
-            path: done / total for path, done in zip(weights, accumulate(weights.values()), strict=True)
-        }
-    items.sort(key=lambda item: starts[item.path])
+        weights[item.path] += sum(seconds for name, seconds in USUAL_SECONDS.items() if name in fixtures)
+        weights[item.path] += 1000 * item.nodeid.startswith(LONGEST_FILES)
+    items.sort(key=lambda item: -weights[item.path])
 
 
 def pytest_collection_finish():
