@@ -9,7 +9,7 @@ from zlib import crc32
 
 from autoheal.diagnosis.findings import NOTHING_FOUND, ChangeView, Findings, LeadView, TraitView
 from autoheal.diagnosis.snapshot import Gaps, Snapshot
-from autoheal.kube.client import Client
+from autoheal.kube.client import READS_AT_ONCE, Client
 from autoheal.kube.errors import ApiError
 from autoheal.kube.listing import list_cached
 from autoheal.kube.resources import NODES
@@ -169,7 +169,7 @@ def _read_all(source: str, reads: Sequence[Callable[[], T]], gaps: Gaps) -> list
             errors.append(error)
             return None
 
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
         found = list(pool.map(attempt, reads))
     if errors:
         gaps.note(source, str(errors[0]))

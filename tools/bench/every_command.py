@@ -12,7 +12,7 @@ from random import Random
 import urllib3
 
 from autoheal.kube.records import read_all, resource_of
-from autoheal.kube.resources import PODS, Resource
+from autoheal.kube.resources import DEPLOYMENTS, PODS
 from autoheal.records.incident import NodeIncident
 from autoheal.sandbox import argo_objects
 from autoheal.sandbox.control_plane import SERVICE_ACCOUNTS
@@ -22,7 +22,6 @@ from tests.diagnosis.browser import Browser
 from tools.bench import objects, scenarios
 from tools.bench.measure import mebibytes, report, whole_process
 
-DEPLOYMENTS = Resource("apps/v1", "deployments")
 PODS_PER_NODE = 30
 
 

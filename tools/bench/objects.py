@@ -5,6 +5,7 @@ from hashlib import sha256
 
 from autoheal.clock import utc_now
 from autoheal.records.base import show_time
+from autoheal.sandbox import workloads
 from autoheal.sandbox.argo_objects import application
 
 LONG_AGO = "2026-01-01T00:00:00Z"
@@ -94,18 +95,9 @@ def pod(node_name, number):
 
 def deployment(number, replicas):
     """Build the first resource of an Application."""
-    labels = {"app": f"part-{number}-0"}
-    pod_spec = {"containers": [{"name": "main", "image": "team/shop:v1"}]}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": labels["app"], "namespace": "shop"},
-        "spec": {
-            "replicas": replicas,
-            "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": pod_spec},
-        },
-    }
+    built = workloads.deployment(f"part-{number}-0", replicas)
+    built["metadata"]["namespace"] = "shop"
+    return built
 
 
 def synced_application(number, repository="file:///bench", revision="0" * 40):
